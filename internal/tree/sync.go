@@ -1,0 +1,93 @@
+package tree
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"runtime"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+	"golang.org/x/sys/unix"
+
+	"rockbuild/internal/digest"
+	"rockbuild/internal/fsx"
+)
+
+// ErrChanged means that a file does not hold what its manifest says.
+var ErrChanged = errors.New("content differs from its digest")
+
+// Sync turns the folder root, which holds have, into want. It copies each file
+// that differs from the path that origin gives, and leaves the others alone.
+//
+// All files that it writes get one mtime, the current time: build tools then
+// see them as newer than their outputs, and none as newer than another.
+func Sync(root string, have, want Manifest, origin func(Entry) string) error {
+	if err := os.MkdirAll(root, 0o777); err != nil {
+		return err
+	}
+	changes := Diff(have, want)
+	for _, change := range changes {
+		if change.Old.Kind != 0 {
+			if err := fsx.RemoveAll(root + "/" + change.Old.Path); err != nil {
+				return err
+			}
+		}
+	}
+	now := time.Now()
+	var group errgroup.Group
+	group.SetLimit(runtime.GOMAXPROCS(0))
+	for _, change := range changes {
+		switch entry := change.New; {
+		case entry.Kind.HasContent():
+			group.Go(func() error { return copyFile(root, entry, origin(entry), now) })
+		case entry.Kind != 0:
+			if err := Create(root, entry, nil, now); err != nil {
+				return errors.Join(err, group.Wait())
+			}
+		}
+	}
+	return group.Wait()
+}
+
+func copyFile(root string, entry Entry, from string, mtime time.Time) error {
+	source, err := openFile(from, unix.O_RDONLY, 0)
+	if errors.Is(err, fs.ErrNotExist) {
+		return fmt.Errorf("%s: %w", from, ErrChanged)
+	} else if err != nil {
+		return err
+	}
+	defer source.Close()
+	return Create(root, entry, source, mtime)
+}
+
+// Create writes a new entry below root. A regular file's content is checked against its digest.
+func Create(root string, entry Entry, content io.Reader, mtime time.Time) error {
+	path := root + "/" + entry.Path
+	switch entry.Kind {
+	case Dir:
+		return os.Mkdir(path, entry.Kind.Mode())
+	case Symlink:
+		return os.Symlink(entry.Target, path)
+	}
+	file, err := openFile(path, unix.O_WRONLY|unix.O_CREAT|unix.O_EXCL, entry.Kind.Mode())
+	if err != nil {
+		return err
+	}
+	sum, _, err := digest.Copy(file, content)
+	if err == nil && sum != entry.Digest {
+		err = fmt.Errorf("%s: %w", entry.Path, ErrChanged)
+	}
+	return errors.Join(err, file.Close(), os.Chtimes(path, mtime, mtime))
+}
+
+// openFile is os.OpenFile without the five system calls that offer a file to the network poller.
+func openFile(path string, flags int, mode fs.FileMode) (*os.File, error) {
+	fd, err := unix.Open(path, flags|unix.O_CLOEXEC, uint32(mode))
+	if err != nil {
+		return nil, &fs.PathError{Op: "open", Path: path, Err: err}
+	}
+	return os.NewFile(uintptr(fd), path), nil
+}

@@ -1,0 +1,64 @@
+// Package launcher is the one place where compiles and links are controlled.
+// A build system runs it in front of the compiler:
+//
+//	DIR/rockbuild-launch COMPILER ARG...
+//
+// where rockbuild-launch is a link to the rockbuild binary, and DIR/launch.json holds a Config.
+package launcher
+
+import "rockbuild/internal/digest"
+
+// The names by which the launcher is recognised and finds its configuration.
+const (
+	ProgramName = "rockbuild-launch"
+	ConfigName  = "launch.json"
+)
+
+// Config is what the launcher knows about the node that it compiles for.
+type Config struct {
+	Node string // the recipe's name
+	ID   string // the name of the node's folder in BuildDir
+	// BuildDir is absolute and free of symbolic links. No output may hold it.
+	BuildDir string
+	// Aliases maps each folder of BuildDir that is not named after its recipe
+	// (a matrix variant, NAME@VARIANT) to that name, which outputs hold in its place.
+	Aliases map[string]string
+	// Compilers describes the toolchain's compilers, by the path that the build system runs.
+	Compilers map[string]Compiler
+	// Toolchain identifies the compilers and all that they read, device bitcode included.
+	Toolchain digest.Digest
+	// Journal is the file that each command appends its record to.
+	Journal string
+	// CacheDir holds device code and probe results. Empty turns both caches off.
+	CacheDir string
+	// Ccache is the path of ccache, or empty.
+	Ccache string
+	// Unsplit runs HIP compiles as one command.
+	Unsplit bool
+	// DropRPaths removes absolute RPATH entries below BuildDir from links. It is
+	// off for CMake, whose install step insists on finding what it asked for.
+	DropRPaths bool
+	// CompileMemory is the recipe's estimate in bytes for a compile with no record yet.
+	CompileMemory int64
+}
+
+// A Compiler is one driver of a toolchain.
+type Compiler struct {
+	Family Family
+	// IncludeDirs and LibraryDirs are the built-in search paths, in order, those that do not exist included.
+	IncludeDirs []string
+	LibraryDirs []string
+	// LinkDepfile is set if the default linker understands --dependency-file.
+	LinkDepfile bool
+}
+
+// A Family is a kind of compiler command line.
+type Family string
+
+// The families.
+const (
+	GCC   Family = "gcc"
+	Clang Family = "clang"
+	HIPCC Family = "hipcc" // the wrapper around clang
+	NVCC  Family = "nvcc"
+)

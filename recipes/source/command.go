@@ -1,0 +1,50 @@
+package source
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os/exec"
+	"regexp"
+	"strings"
+	"sync"
+	"syscall"
+	"time"
+)
+
+// command prepares a helper program. It has a session of its own, so that it
+// cannot prompt on the terminal and its children end with it.
+func command(ctx context.Context, env []string, name string, args ...string) *exec.Cmd {
+	cmd := exec.CommandContext(ctx, name, args...)
+	cmd.Env = append(env[:len(env):len(env)], "LC_ALL=C")
+	cmd.SysProcAttr = &syscall.SysProcAttr{Setsid: true}
+	cmd.Cancel = func() error { return syscall.Kill(-cmd.Process.Pid, syscall.SIGKILL) }
+	cmd.WaitDelay = time.Second
+	return cmd
+}
+
+// run returns a program's output. The error for a failed program is what it said.
+func run(ctx context.Context, env []string, stdin io.Reader, name string, args ...string) (string, error) {
+	var stdout, stderr bytes.Buffer
+	cmd := command(ctx, env, name, args...)
+	cmd.Stdin, cmd.Stdout, cmd.Stderr = stdin, &stdout, &stderr
+	err := cmd.Run()
+	switch {
+	case errors.Is(err, exec.ErrWaitDelay): // a credential cache or an ssh master stays behind
+		err = nil
+	case errors.Is(err, exec.ErrNotFound):
+		err = fmt.Errorf("%w. Install %s", err, name)
+	case err != nil && stderr.Len() > 0:
+		err = errors.New(redact(strings.Join(strings.Fields(stderr.String()), " ")))
+	}
+	return stdout.String(), err
+}
+
+var secrets = sync.OnceValue(func() *regexp.Regexp {
+	return regexp.MustCompile(`(://)(?:[^/\s]*@|[^/\s:]*:[^\s@]*[^\d/\s][^\s@]*@)?([^\s?'"]*)(?:\?[^\s'"]*)?`)
+})
+
+// redact removes the user, password and query from each URL in text. Any of them may be a token.
+func redact(text string) string { return secrets().ReplaceAllString(text, "$1$2") }

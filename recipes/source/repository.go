@@ -1,0 +1,109 @@
+package source
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"rockbuild/internal/digest"
+	"rockbuild/internal/fsx"
+)
+
+// A repository is a user's git checkout, which is only ever read.
+type repository struct {
+	top      string
+	patterns []pattern                // from the user's and the repository's exclude files
+	tracked  func() ([]string, error) // sorted; asked for only once a pattern matches
+}
+
+// openRepository returns nil if top's .git leads to no repository, as in a submodule that was copied out of its parent.
+func (s *Store) openRepository(ctx context.Context, top string) *repository {
+	gitDir := redirect(top+"/.git", "gitdir: ", top+"/.git")
+	common := redirect(gitDir+"/commondir", "", gitDir)
+	if !fsx.Exists(gitDir + "/HEAD") {
+		return nil
+	}
+	git := []string{"-C", top, "--git-dir", gitDir, "--work-tree", top, "-c", "core.fsmonitor=false"}
+	home := os.Getenv("HOME")
+	userDir := cmp.Or(os.Getenv("XDG_CONFIG_HOME"), home+"/.config") + "/git"
+	configs := []string{cmp.Or(os.Getenv("GIT_CONFIG_GLOBAL"), home+"/.gitconfig"), userDir + "/config", "/etc/gitconfig", common + "/config"}
+	excludes, err := s.askGit(ctx, configs, slices.Concat(git, []string{"config", "--path", "--default", userDir + "/ignore", "core.excludesFile"}))
+	if excludes = strings.TrimSuffix(excludes, "\n"); err != nil {
+		excludes = userDir + "/ignore"
+	} else if !filepath.IsAbs(excludes) {
+		excludes = filepath.Join(top, excludes)
+	}
+	return &repository{
+		top:      top,
+		patterns: append(readPatterns(excludes, top), readPatterns(common+"/info/exclude", top)...),
+		tracked: sync.OnceValues(func() ([]string, error) {
+			// The answer outlives the caller, so its cancellation must not spoil it.
+			names, err := s.askGit(context.WithoutCancel(ctx), []string{gitDir + "/index"}, slices.Concat(git, []string{"ls-files", "-z"}))
+			if errors.Is(err, exec.ErrNotFound) {
+				return nil, fmt.Errorf("%s: only git can tell which ignored files of this checkout are tracked. Install git", top)
+			} else if err != nil {
+				return nil, fmt.Errorf("%s: git cannot list this checkout's files: %w", top, err)
+			}
+			return strings.Split(strings.TrimSuffix(names, "\x00"), "\x00"), nil
+		}),
+	}
+}
+
+// redirect reads a file in which git names a folder, as submodules and worktrees have.
+func redirect(file, prefix, otherwise string) string {
+	data, err := os.ReadFile(file)
+	dir, ok := strings.CutPrefix(strings.TrimRight(string(data), "\r\n"), prefix)
+	switch {
+	case err != nil || !ok:
+		return otherwise
+	case filepath.IsAbs(dir):
+		return dir
+	}
+	return filepath.Join(filepath.Dir(file), dir)
+}
+
+// tracks reports whether path, or anything below it, is in the index.
+func (r *repository) tracks(path string) (bool, error) {
+	tracked, err := r.tracked()
+	name := path[len(r.top)+1:]
+	if _, found := slices.BinarySearch(tracked, name); found {
+		return true, nil
+	}
+	i, _ := slices.BinarySearch(tracked, name+"/")
+	return i < len(tracked) && strings.HasPrefix(tracked[i], name+"/"), err
+}
+
+// askGit runs git, unless it has answered before and none of the files that the answer depends on has changed.
+func (s *Store) askGit(ctx context.Context, dependsOn, args []string) (string, error) {
+	state, settled := "", true
+	for _, file := range dependsOn {
+		var stat unix.Stat_t
+		if unix.Stat(file, &stat) == nil {
+			stamp := digest.StampOf(&stat)
+			state, settled = state+fmt.Sprintln(file, stamp), settled && stamp.Settled(time.Now())
+		}
+	}
+	const head = len(digest.Digest{})
+	memo := s.memoPath("git", args...)
+	if data, _ := os.ReadFile(memo); len(data) >= head {
+		if answer := string(data[head:]); digest.OfStrings(state, answer) == digest.Digest(data) {
+			return answer, nil
+		}
+	}
+	answer, err := run(ctx, gitEnv(), nil, "git", args...)
+	if err == nil && settled {
+		seal := digest.OfStrings(state, answer)
+		_ = fsx.WriteFile(memo, append(seal[:], answer...)) // a failure only costs the next run time
+	}
+	return answer, err
+}

@@ -1,0 +1,200 @@
+// Package source gets, identifies and patches the files that a node is built from.
+package source
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"path"
+	"path/filepath"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"rockbuild/internal/digest"
+	"rockbuild/internal/tree"
+	"rockbuild/recipes"
+)
+
+// A Store serves the sources of one run, and does the work for equal sources
+// once. It is safe for concurrent use, and several processes may share its folders.
+type Store struct {
+	// Dir holds the cache. Each child of its folders archives, trees and git
+	// can be deleted on its own, and its mtime says when it was last used.
+	Dir      string
+	MemoDir  string         // holds what is remembered about local folders
+	Offline  bool           // use only the cache and local files
+	Progress func(Progress) // called concurrently; may be nil
+
+	// By source. Identify and Open agree because they share these.
+	locals    once[digest.Digest, local]
+	opened    once[digest.Digest, Tree]
+	forgotten sync.Map
+
+	// By path or address: the parts that different sources have in common.
+	folders   once[string, tree.Manifest]
+	rules     once[string, *ignoreRules]
+	cached    once[string, tree.Manifest]
+	downloads once[string, string]
+	apt       aptState
+
+	// Zero means the default. Tests shorten them.
+	stallTime, retryDelay time.Duration
+}
+
+// Progress reports on a download. The last report has Finished set, also after a failure.
+type Progress struct {
+	Name        string
+	Done, Total int64 // bytes; Total is 0 if unknown
+	Finished    bool
+}
+
+// An Identity is a source's part of a node's key.
+type Identity struct {
+	Inputs map[string]string // hold no absolute path
+	Files  tree.Manifest     // only for a local folder, where Inputs["source"] is its digest
+}
+
+// A Tree is a source that is ready to be copied. Its files must not be written to.
+type Tree struct {
+	Root   string
+	Files  tree.Manifest // the project's folder and the further ones that it reads, patched
+	Subdir string        // the project's folder within Root; empty for Root itself
+	Origin string        // the user's own folder that corresponds to Root; empty for archives and git
+
+	patchedRoot string
+	patched     tree.Manifest // the files that lie in patchedRoot
+}
+
+// Path says where to copy an entry of Files from.
+func (t Tree) Path(entry tree.Entry) string {
+	if _, ok := t.patched.Find(entry.Path); ok {
+		return t.patchedRoot + "/" + entry.Path
+	}
+	return t.Root + "/" + entry.Path
+}
+
+// Identify returns what a node's key needs to know of src. It never downloads.
+func (s *Store) Identify(ctx context.Context, src recipes.Source) (Identity, error) {
+	src, err := normalize(src)
+	if err != nil {
+		return Identity{}, err
+	}
+	id := Identity{Inputs: map[string]string{"source": cmp.Or(src.Rev, src.SHA256.String())}}
+	if src.Path != "" {
+		found, err := s.local(ctx, src)
+		if err != nil {
+			return Identity{}, err
+		}
+		id.Inputs["source"], id.Files = found.sum.String(), found.files
+		if found.isFolder() {
+			src.Subdir, src.Folders, src.Patches = found.subdir, nil, found.patches
+		}
+	}
+	if src.Subdir != "" {
+		id.Inputs["source subdir"] = src.Subdir
+		if len(src.Folders) > 0 {
+			id.Inputs["source folders"] = fmt.Sprintf("%q", src.Folders)
+		}
+	}
+	for i, patch := range src.Patches {
+		id.Inputs[fmt.Sprintf("patch %d %s", i+1, path.Base(patch.Name))] = digest.Of(patch.Text).String()
+	}
+	return id, nil
+}
+
+// Fetch makes src available without a network.
+func (s *Store) Fetch(ctx context.Context, src recipes.Source) error {
+	src, err := normalize(src)
+	switch {
+	case err != nil:
+	case src.Path != "":
+		_, err = s.local(ctx, src)
+	case present(s.entryDir(src)):
+	case src.Git != "":
+		_, err = s.checkout(ctx, src)
+	default:
+		_, err = s.archive(ctx, src)
+	}
+	return err
+}
+
+// Open fetches, unpacks and patches src, as far as that is not done yet.
+func (s *Store) Open(ctx context.Context, src recipes.Source) (Tree, error) {
+	src, err := normalize(src)
+	if err != nil {
+		return Tree{}, err
+	}
+	return s.opened.do(ctx, keyOf(src), func() (Tree, error) {
+		if src.Path != "" {
+			found, err := s.local(ctx, src)
+			if err != nil {
+				return Tree{}, err
+			}
+			if found.isFolder() {
+				return s.patch(ctx, src, found.patches, Tree{Root: found.root, Files: found.files, Subdir: found.subdir, Origin: found.root})
+			}
+			return s.openCached(ctx, src, found.sum)
+		}
+		return s.openCached(ctx, src, src.SHA256)
+	})
+}
+
+// openCached is Open for a commit, or for the archive whose digest is sum.
+func (s *Store) openCached(ctx context.Context, src recipes.Source, sum digest.Digest) (whole Tree, err error) {
+	if src.Git != "" {
+		whole, err = s.checkout(ctx, src)
+	} else {
+		whole, err = s.unpacked(ctx, src, sum)
+	}
+	if err == nil {
+		whole, err = s.patch(ctx, src, src.Patches, whole)
+	}
+	if err != nil {
+		return Tree{}, err
+	}
+	return narrow(whole, src)
+}
+
+// Forget is for a source whose files turned out to differ from its Tree. The
+// next call scans it again, or checks its copy in the cache and replaces a damaged one.
+func (s *Store) Forget(src recipes.Source) {
+	src, _ = normalize(src)
+	s.forgotten.Store(keyOf(src), true)
+	s.folders.clear()
+	s.rules.clear()
+	s.cached.clear()
+	s.downloads.clear()
+	s.locals.forget(keyOf(src))
+	s.opened.forget(keyOf(src))
+}
+
+func (s *Store) report(progress Progress) {
+	if s.Progress != nil {
+		s.Progress(progress)
+	}
+}
+
+// normalize gives equal selections one spelling, in which no folder lies within another.
+func normalize(src recipes.Source) (recipes.Source, error) {
+	names := append([]string{src.Subdir}, src.Folders...)
+	for i, name := range names {
+		if names[i] = path.Clean(name); !filepath.IsLocal(names[i]) {
+			return src, fmt.Errorf("source of %s: the folder %q is outside it. Name folders relative to the source's root", src.Owner, name)
+		}
+	}
+	src.Rev, src.Subdir, src.Folders = strings.ToLower(src.Rev), undot(names[0]), nil
+	for _, name := range slices.Sorted(slices.Values(names[1:])) {
+		if !within(name, names[0]) && !withinAny(name, src.Folders) {
+			src.Folders = append(src.Folders, name)
+		}
+	}
+	return src, nil
+}
+
+// keyOf is equal for sources that differ only in who declares them.
+func keyOf(src recipes.Source) digest.Digest {
+	return digest.OfStrings(src.Path, fmt.Sprint(src.Overridden), digest.OfStrings(src.URLs...).String(), src.SHA256.String(),
+		src.Git, src.Rev, src.Subdir, digest.OfStrings(src.Folders...).String(), seriesDigest(src.Patches).String())
+}

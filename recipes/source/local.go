@@ -30,7 +30,11 @@ type local struct {
 
 func (l local) isFolder() bool { return l.root != "" }
 
+// local looks at src's Path. Of a source without one, it knows only the archive's digest.
 func (s *Store) local(ctx context.Context, src recipes.Source) (local, error) {
+	if src.Path == "" {
+		return local{sum: src.SHA256}, nil
+	}
 	return s.locals.do(ctx, keyOf(src), func() (local, error) {
 		info, err := os.Stat(src.Path)
 		switch {
@@ -64,9 +68,9 @@ func (s *Store) localFolder(ctx context.Context, src recipes.Source) (local, err
 	// A monorepo's patch may touch other projects too, and must still apply.
 	wanted = append(wanted, patchedNames(found.patches)...)
 
-	picture := localCopy{store: s}
+	plan := localCopy{store: s}
 	for i, name := range wanted {
-		if withinAny(name, wanted[:i]) {
+		if i > len(folders) && withinAny(name, wanted[:len(folders)+1]) || i == 0 && withinAny(name, folders) && isDir(filepath.Join(found.root, name)) {
 			continue
 		}
 		target, err := filepath.EvalSymlinks(filepath.Join(found.root, name))
@@ -75,15 +79,15 @@ func (s *Store) localFolder(ctx context.Context, src recipes.Source) (local, err
 			return local{}, missingFolder(src, name)
 		case err != nil || i > len(folders) && isDir(target):
 		default:
-			if err := picture.mount(ctx, name, target); err != nil {
+			if err := plan.mount(ctx, name, target); err != nil {
 				return local{}, err
 			}
 		}
 	}
-	if err := picture.settleLinks(ctx); err != nil {
+	if err := plan.settleLinks(ctx); err != nil {
 		return local{}, err
 	}
-	found.files, found.sum = picture.files, picture.files.Digest()
+	found.files, found.sum = plan.files, plan.files.Digest()
 	return found, nil
 }
 

@@ -2,8 +2,8 @@
 package source
 
 import (
-	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"path"
 	"path/filepath"
@@ -27,9 +27,9 @@ type Store struct {
 	Offline  bool           // use only the cache and local files
 	Progress func(Progress) // called concurrently; may be nil
 
-	// By source. Identify and Open agree because they share these.
+	// By source. Identify and Open agree because they share locals.
 	locals    once[digest.Digest, local]
-	opened    once[digest.Digest, Tree]
+	opened    once[openKey, Tree]
 	forgotten sync.Map
 
 	// By path or address: the parts that different sources have in common.
@@ -62,6 +62,8 @@ type Tree struct {
 	Files  tree.Manifest // the project's folder and the further ones that it reads, patched
 	Subdir string        // the project's folder within Root; empty for Root itself
 	Origin string        // the user's own folder that corresponds to Root; empty for archives and git
+	// Inputs identify Files. They differ from an earlier Identify's only if someone called Forget in between.
+	Inputs map[string]string
 
 	patchedRoot string
 	patched     tree.Manifest // the files that lie in patchedRoot
@@ -81,27 +83,31 @@ func (s *Store) Identify(ctx context.Context, src recipes.Source) (Identity, err
 	if err != nil {
 		return Identity{}, err
 	}
-	id := Identity{Inputs: map[string]string{"source": cmp.Or(src.Rev, src.SHA256.String())}}
-	if src.Path != "" {
-		found, err := s.local(ctx, src)
-		if err != nil {
-			return Identity{}, err
-		}
-		id.Inputs["source"], id.Files = found.sum.String(), found.files
-		if found.isFolder() {
-			src.Subdir, src.Folders, src.Patches = found.subdir, nil, found.patches
-		}
+	found, err := s.local(ctx, src)
+	if err != nil {
+		return Identity{}, err
+	}
+	return Identity{inputsOf(src, found), found.files}, nil
+}
+
+func inputsOf(src recipes.Source, found local) map[string]string {
+	inputs := map[string]string{"source": found.sum.String()}
+	if src.Git != "" {
+		inputs["source"] = src.Rev
+	}
+	if found.isFolder() {
+		src.Subdir, src.Folders, src.Patches = found.subdir, nil, found.patches
 	}
 	if src.Subdir != "" {
-		id.Inputs["source subdir"] = src.Subdir
-		if len(src.Folders) > 0 {
-			id.Inputs["source folders"] = fmt.Sprintf("%q", src.Folders)
-		}
+		inputs["source subdir"] = src.Subdir
+	}
+	if len(src.Folders) > 0 {
+		inputs["source folders"] = fmt.Sprintf("%q", src.Folders)
 	}
 	for i, patch := range src.Patches {
-		id.Inputs[fmt.Sprintf("patch %d %s", i+1, path.Base(patch.Name))] = digest.Of(patch.Text).String()
+		inputs[fmt.Sprintf("patch %d %s", i+1, path.Base(patch.Name))] = digest.Of(patch.Text).String()
 	}
-	return id, nil
+	return inputs
 }
 
 // Fetch makes src available without a network.
@@ -120,26 +126,34 @@ func (s *Store) Fetch(ctx context.Context, src recipes.Source) error {
 	return err
 }
 
-// Open fetches, unpacks and patches src, as far as that is not done yet.
+// Open fetches, unpacks and patches src, as far as that is not done yet. For
+// a local source it can meet tree.ErrChanged itself, and returns that.
 func (s *Store) Open(ctx context.Context, src recipes.Source) (Tree, error) {
 	src, err := normalize(src)
 	if err != nil {
 		return Tree{}, err
 	}
-	return s.opened.do(ctx, keyOf(src), func() (Tree, error) {
-		if src.Path != "" {
-			found, err := s.local(ctx, src)
-			if err != nil {
-				return Tree{}, err
-			}
-			if found.isFolder() {
-				return s.patch(ctx, src, found.patches, Tree{Root: found.root, Files: found.files, Subdir: found.subdir, Origin: found.root})
-			}
-			return s.openCached(ctx, src, found.sum)
+	found, err := s.local(ctx, src)
+	if err != nil {
+		return Tree{}, err
+	}
+	open := func() (Tree, error) {
+		if found.isFolder() {
+			return s.patch(ctx, src, found.patches, Tree{Root: found.root, Files: found.files, Subdir: found.subdir, Origin: found.root})
 		}
-		return s.openCached(ctx, src, src.SHA256)
-	})
+		return s.openCached(ctx, src, found.sum)
+	}
+	key := openKey{keyOf(src), found.sum}
+	opened, err := s.opened.do(ctx, key, open)
+	if errors.Is(err, tree.ErrChanged) && src.Path == "" {
+		s.Forget(src)
+		opened, err = s.opened.do(ctx, key, open)
+	}
+	opened.Inputs = inputsOf(src, found)
+	return opened, err
 }
+
+type openKey struct{ source, content digest.Digest }
 
 // openCached is Open for a commit, or for the archive whose digest is sum.
 func (s *Store) openCached(ctx context.Context, src recipes.Source, sum digest.Digest) (whole Tree, err error) {
@@ -167,7 +181,7 @@ func (s *Store) Forget(src recipes.Source) {
 	s.cached.clear()
 	s.downloads.clear()
 	s.locals.forget(keyOf(src))
-	s.opened.forget(keyOf(src))
+	s.opened.clear()
 }
 
 func (s *Store) report(progress Progress) {

@@ -1,0 +1,109 @@
+package recipes
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/dustin/go-humanize"
+
+	"rockbuild/internal/digest"
+)
+
+// node renders a chosen variant, all but its GPU targets.
+func (r *resolver) node(v *variant) *Node {
+	recipe := v.recipe
+	build, run := r.depsOf(v)
+	n := &Node{
+		ID: recipe.Name, Name: recipe.Name, Version: v.version, At: recipe.At, Options: maps.Clone(v.options),
+		Description: recipe.Description, Homepage: recipe.Homepage, License: v.License,
+		Prebuilt: r.prebuiltOf(v), BuildDeps: r.ids(build), RuntimeDeps: r.ids(run), Provides: refNames(v.Provides),
+		System: cmp.Or(v.System, CMake), BuildType: cmp.Or(v.BuildType, r.settings.BuildType),
+		Toolchain:  Toolchain{Name: hostKind, Kind: hostKind},
+		Test:       Test{v.Test.Command, isTrue(v.Test.FromDist), isTrue(v.Test.NeedsGPU), duration(v.Test.Timeout)},
+		Components: v.Components,
+	}
+	// A runtime dependency gives all that a build dependency does.
+	n.BuildDeps = slices.DeleteFunc(n.BuildDeps, func(id string) bool {
+		_, both := slices.BinarySearch(n.RuntimeDeps, id)
+		return both && id != r.toolchainOf(v).From
+	})
+	if n.System == CMake {
+		n.Generator = cmp.Or(v.Generator, Generator(r.settings.Generator))
+	}
+	if n.Prebuilt.Path != "" {
+		return n
+	}
+	n.Source, n.Toolchain = r.sourceOf(v), r.toolchainOf(v)
+	if path := r.sources[recipe.owner]; path != "" {
+		s := n.Source
+		n.Source = Source{Owner: s.Owner, Path: path, Overridden: true, Subdir: s.Subdir, Folders: s.Folders, Patches: s.Patches}
+	}
+	n.SystemPackages, n.AbsentPackages = sortedSet(v.SystemPackages), sortedSet(v.AbsentPackages)
+	n.Defines = make(map[string]string, len(v.Defines))
+	for name, value := range r.cell.defines(v) {
+		n.Defines[name] = value.render(n.System)
+	}
+	r.cell.setStandards(n)
+	if n.System != CMake {
+		n.Toolchain.CMake = "" // so that cells which differ only in CMake share the node
+	}
+	n.ConfigureArgs, n.BuildTargets = v.ConfigureArgs, v.BuildTargets
+	n.Install = Install{v.Install.Targets, v.Install.Only, v.Install.Exclude, v.Install.Destdir != nil && !*v.Install.Destdir}
+	n.Env, n.PassEnv, n.HostFiles, n.Unconfined = v.Env, sortedSet(v.PassEnv), sortedSet(v.HostFiles), isTrue(v.Unconfined)
+	for _, tool := range v.Tools {
+		if !slices.Contains([]string{"cmake", hipKind, cudaKind, "cc"}, tool.Name) {
+			n.Tools = append(n.Tools, tool.Name)
+		}
+	}
+	n.Tools = sortedSet(n.Tools)
+	n.Resources.Timeout = duration(v.Resources.Timeout)
+	if v.Resources.CompileMemory != "" {
+		size, _ := humanize.ParseBytes(v.Resources.CompileMemory) // Load has checked it.
+		n.Resources.CompileMemory = int64(min(size, 1<<60))
+	}
+	return n
+}
+
+// sourceOf returns a variant's declared source. One that is shared brings its patches.
+func (r *resolver) sourceOf(v *variant) Source {
+	spec := v.Source
+	source := Source{Path: spec.Path, URLs: spec.URLs, Git: spec.Git, Rev: spec.Rev}
+	source.SHA256, _ = digest.Parse(spec.SHA256) // Load has checked it, if it is there.
+	if leader := r.find(spec.From.Name); leader != nil {
+		shared := leader.variant(v.release, r.optionsOf(leader))
+		if shared.Source.locations() == nil {
+			r.problems.add(spec.From.At, "%s shares the source of %s, which has none. Give one of them a source.", v, leader.Name)
+		}
+		source = r.sourceOf(shared)
+	}
+	source.Owner = v.recipe.owner.Name
+	if source.Subdir = cmp.Or(spec.Subdir, source.Subdir); source.Subdir == "." {
+		source.Subdir = ""
+	}
+	source.Folders = sortedSet(slices.Concat(source.Folders, spec.Folders))
+	source.Patches = slices.Concat(source.Patches, v.Patches)
+	return source
+}
+
+func (f *File) ids(needs []need) (ids []string) {
+	for _, n := range needs {
+		ids = append(ids, f.find(n.Name).Name)
+	}
+	return sortedSet(ids)
+}
+
+func refNames(refs []ref) (names []string) {
+	for _, r := range refs {
+		names = append(names, r.Name)
+	}
+	return sortedSet(names)
+}
+
+func isTrue(flag *bool) bool { return flag != nil && *flag }
+
+func duration(checked string) time.Duration {
+	d, _ := time.ParseDuration(checked) // Empty gives 0.
+	return d
+}

@@ -24,7 +24,7 @@ func (f *File) ResolveMatrix(cells []Cell, s Settings, m Machine) (*Graph, map[s
 	reported := map[Problem]bool{}
 	for _, cell := range cells {
 		r := f.newResolver(s.Override(f.cellSettings(cell)), m)
-		r.tools, r.cell = shared.tools, cell
+		r.cell, r.tools, r.checkedTargets, r.nativeTargets = cell, shared.tools, shared.checkedTargets, shared.nativeTargets
 		graph := r.resolve(cell.Recipes)
 		for _, p := range r.problems {
 			if !reported[p] {

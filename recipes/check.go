@@ -119,6 +119,7 @@ func (l *loader) provides(r *Recipe, name string) bool {
 
 func (f *File) checkSource(v *variant, problems *Problems) {
 	switch s := &v.Source; {
+	case v.SourceFault, len(s.locations()) > 1: // reported already
 	case s.locations() == nil && v.Prebuilt.Path == "", s.URLs != nil && len(s.URLs) == 0:
 		problems.add(v.recipe.At, "%s has no source. Give source.path, source.urls, source.git, source.from or prebuilt.path.", v)
 	case s.URLs != nil && s.SHA256 == "":

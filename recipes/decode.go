@@ -15,7 +15,8 @@ import (
 // goes on after a fault and knows each key's line.
 //
 // A field's `toml` tag is its key. Its `is` tag names the check on each string
-// in it, and `keys` that on its map's keys. A Position field gets the table's place.
+// in it, and `keys` that on its map's keys. `onfault` names a flag to set if the
+// value is refused. A Position field gets the table's place.
 type decoder struct {
 	origin   origin
 	problems *Problems
@@ -145,7 +146,11 @@ func (d *decoder) fillStruct(target reflect.Value, table map[string]any, p *plac
 		field, ok := fields[name]
 		switch {
 		case ok && name != "":
+			before := len(*d.problems)
 			d.fill(target.FieldByIndex(field.Index), table[name], p.at(name), inner, field.Tag)
+			if flag := field.Tag.Get("onfault"); flag != "" && len(*d.problems) > before {
+				target.FieldByName(flag).SetBool(true)
+			}
 		case name != "" && strings.Trim(name, "0123456789") == "":
 			d.problems.add(d.position(p.at(name)), "unknown key %s. Put quotes around a key that has dots.", inner)
 		default:

@@ -33,7 +33,7 @@ type layer struct {
 	Description string           `toml:"description"`
 	Homepage    string           `toml:"homepage"`
 	Version     string           `toml:"version" is:"version"`
-	Extends     ref              `toml:"extends"`
+	Extends     ref              `toml:"extends" onfault:"SourceFault"`
 	Template    bool             `toml:"template"`
 	Options     map[string]bool  `toml:"options" keys:"option"`
 	Rules       []rule           `toml:"rules"`
@@ -55,12 +55,14 @@ type addition struct {
 type body struct {
 	At       Position
 	License  string     `toml:"license"`
-	Source   sourceSpec `toml:"source"`
+	Source   sourceSpec `toml:"source" onfault:"SourceFault"`
 	Patches  []Patch    `toml:"patches"`
 	Prebuilt struct {
 		Path string   `toml:"path" is:"path"`
 		Only []string `toml:"only" is:"glob"`
-	} `toml:"prebuilt"`
+	} `toml:"prebuilt" onfault:"SourceFault"`
+	// SourceFault is set once the reason for an incomplete source is reported.
+	SourceFault bool
 
 	BuildDeps      []need   `toml:"build_deps"`
 	RuntimeDeps    []need   `toml:"runtime_deps"`

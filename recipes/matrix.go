@@ -89,7 +89,7 @@ func (c combination) set(key string, value any, from origin, at Position) error 
 			keys = append(keys, strings.NewReplacer("options", "options.NAME", "defines", "defines.NAME").Replace(a.key))
 		}
 		hint := suggestion{wrong: key, known: slices.Values(keys)}.String()
-		return fmt.Errorf("has the unknown axis %s. %s", key, strings.TrimRight(hint, ".?"))
+		return fmt.Errorf("has the unknown axis %s. %s", key, hint)
 	}
 	var d define
 	err := d.read(value, from, at)

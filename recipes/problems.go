@@ -51,7 +51,12 @@ func (p *Problems) add(at Position, format string, args ...any) {
 	if p.full() {
 		return
 	}
-	if problem := (Problem{at, fmt.Sprintf(format, args...)}); !slices.Contains(*p, problem) {
+	// A wrapped message may end its own sentence.
+	message := fmt.Sprintf(format, args...)
+	if strings.HasSuffix(message, "?.") || strings.HasSuffix(message, "..") {
+		message = message[:len(message)-1]
+	}
+	if problem := (Problem{at, message}); !slices.Contains(*p, problem) {
 		*p = append(*p, problem)
 	}
 }
@@ -77,7 +82,7 @@ type suggestion struct {
 
 func (s suggestion) String() string {
 	known := slices.Sorted(s.known)
-	best, limit := "", min(len(s.wrong)/3+1, 3)
+	best, limit := "", min(len(s.wrong)/3+1, len(s.wrong)-1, 3)
 	for _, name := range known {
 		if max(len(name)-len(s.wrong), len(s.wrong)-len(name)) > limit {
 			continue

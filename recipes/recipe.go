@@ -87,6 +87,9 @@ func (l *loader) link(r *Recipe, path []*Recipe) {
 		}
 	}
 	parent, leader := follow(extends, "extends"), follow(from, "shares the source of")
+	if parent == nil && extends.Name != "" {
+		r.layers[0].SourceFault = true
+	}
 	r.owner = r
 	if parent != nil {
 		r.inherited, r.layers = len(parent.layers), slices.Concat(parent.layers, r.layers)

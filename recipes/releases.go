@@ -201,14 +201,16 @@ func (s *search) refuse(c *choice) *conflict {
 // meetsTool checks a tool's version. A tool that is missing, or that is yet to
 // be built, passes: whoever runs it reports that better.
 func (r *resolver) meetsTool(v *variant, tool need) (found string, ok bool) {
-	if r.machine == nil || tool.constraint == "" {
+	// A prebuilt tree runs no tool, but it must still suit the GPU runtime.
+	isRuntime := tool.Name == hipKind || tool.Name == cudaKind
+	if r.machine == nil || tool.constraint == "" || !isRuntime && r.prebuiltOf(v).Path != "" {
 		return "", true
 	}
 	tc := r.toolchainOf(v)
-	if (tool.Name == hipKind || tool.Name == cudaKind) && tc.Kind != tool.Name {
+	if isRuntime && tc.Kind != tool.Name {
 		tc = r.toolchain(tool.Name, v.recipe)
 	}
-	if tc.From != "" && slices.Contains([]string{hipKind, cudaKind, "cc"}, tool.Name) {
+	if tc.From != "" && (isRuntime || tool.Name == "cc") {
 		return "", true
 	}
 	found, err := r.toolVersion(tc, tool.Name)

@@ -135,9 +135,10 @@ func (r *resolver) optionsOf(recipe *Recipe) map[string]bool {
 }
 
 func (r *resolver) prebuiltOf(v *variant) Prebuilt {
-	if path := r.settings.Prebuilt[strings.ToLower(v.recipe.Name)]; path != "" {
+	name := strings.ToLower(v.recipe.Name)
+	if path := r.settings.Prebuilt[name]; path != "" {
 		return Prebuilt{path, v.Prebuilt.Only}
-	} else if v.Prebuilt.Path != "" && r.sources[v.recipe.owner] == "" {
+	} else if v.Prebuilt.Path != "" && r.settings.Sources[name] == "" {
 		return Prebuilt(v.Prebuilt)
 	}
 	return Prebuilt{}

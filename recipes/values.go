@@ -85,7 +85,7 @@ func (o origin) check(kind, text string) (string, error) {
 	case "url":
 		scheme, rest, _ := strings.Cut(text, ":")
 		ok := scheme == "apt" && isName(rest) || slices.Contains([]string{"https", "http", "file"}, scheme) && strings.HasPrefix(rest, "//")
-		return must(ok && !strings.ContainsFunc(text, unicode.IsControl), "apt:SOURCE-PACKAGE, https://... or file://...")
+		return must(ok && !strings.ContainsFunc(text, unicode.IsControl), "an address that starts with apt:, https:// or file://")
 	case "git":
 		if text == "" || text[0] == '-' {
 			return must(false, "a repository's address or path")

@@ -6,9 +6,11 @@ import (
 	"hash/crc32"
 	"io/fs"
 	"os"
+	"runtime"
 	"sync"
 	"time"
 
+	"golang.org/x/sync/errgroup"
 	"golang.org/x/sys/unix"
 
 	"rockbuild/internal/fsx"
@@ -69,6 +71,25 @@ func (m *Memo) File(path string) (Digest, error) {
 		return sum, nil
 	}
 	return m.Hash(path, stamp, path)
+}
+
+// Files is File for several paths, in parallel.
+func (m *Memo) Files(paths []string) (map[string]Digest, error) {
+	sums := make([]Digest, len(paths))
+	var group errgroup.Group
+	group.SetLimit(runtime.GOMAXPROCS(0))
+	for i, path := range paths {
+		group.Go(func() (err error) {
+			sums[i], err = m.File(path)
+			return err
+		})
+	}
+	err := group.Wait()
+	byPath := make(map[string]Digest, len(paths))
+	for i, path := range paths {
+		byPath[path] = sums[i]
+	}
+	return byPath, err
 }
 
 // Lookup returns the digest remembered for name, if the file still has that stamp.

@@ -1,0 +1,93 @@
+// Package cache keeps stages by content, and for each key the results that it
+// has given. Every file appears by rename and is checked when read, so any
+// number of runs can share a cache without a lock, and damage is only a miss.
+package cache
+
+import (
+	"errors"
+	"io"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"time"
+
+	"rockbuild/internal/digest"
+	"rockbuild/internal/fsx"
+	"rockbuild/internal/tree"
+)
+
+// A Cache is a folder, which also holds the sections that other packages fill.
+type Cache struct{ Dir string }
+
+// The sections of a cache folder.
+const (
+	Stages     = "stages"
+	Results    = "results"
+	Sources    = "sources"
+	Compiles   = "compiles" // device code and probe results
+	Ccache     = "ccache"
+	Toolchains = "toolchains"
+	Memos      = "memos"
+)
+
+// Path returns the place of a section, or of something in it.
+func (c Cache) Path(section string, names ...string) string {
+	return filepath.Join(c.Dir, section, filepath.Join(names...))
+}
+
+// PackPath is where the stage with some digest is kept.
+func (c Cache) PackPath(output digest.Digest) string { return c.Path(Stages, output.String()+".zst") }
+
+// Lookup returns the results of a key whose stages are still here.
+func (c Cache) Lookup(key Key) (results []*Result) {
+	dir := c.Path(Results, key.String())
+	entries, _ := os.ReadDir(dir)
+	for _, entry := range entries {
+		data, _ := os.ReadFile(filepath.Join(dir, entry.Name()))
+		result, err := DecodeResult(data)
+		if err == nil && result.Inputs.Key() == key && fsx.Exists(c.PackPath(result.Output)) {
+			results = append(results, result)
+		}
+	}
+	return results
+}
+
+// Store keeps a result, whose stage is the folder dir. The stage goes first, so no record lacks it.
+func (c Cache) Store(result *Result, dir string, files tree.Manifest) error {
+	pack := c.PackPath(result.Output)
+	if touch(pack) != nil {
+		if err := fsx.Write(pack, func(w io.Writer) error { return writePack(w, dir, files) }); err != nil {
+			return err
+		}
+	}
+	return c.Record(result)
+}
+
+// Record keeps a result whose stage is here already.
+func (c Cache) Record(result *Result) error {
+	return fsx.WriteFile(c.Path(Results, result.Inputs.Key().String(), result.Name()), result.Encode())
+}
+
+// Restore writes a result's stage into the empty folder dir. If that stage is damaged or gone, the error is ErrDamaged.
+func (c Cache) Restore(result *Result, dir string) (tree.Manifest, error) {
+	path := c.PackPath(result.Output)
+	pack, err := os.Open(path)
+	if errors.Is(err, fs.ErrNotExist) || errors.Is(err, fs.ErrPermission) {
+		return nil, ErrDamaged
+	} else if err != nil {
+		return nil, err
+	}
+	defer pack.Close()
+	files, err := unpack(pack, result.Output, dir)
+	if errors.Is(err, ErrDamaged) {
+		_ = os.Remove(path)
+	}
+	_, _ = touch(path), touch(c.Path(Results, result.Inputs.Key().String()))
+	return files, err
+}
+
+// touch marks something as used now, for eviction.
+func touch(path string) error {
+	now := time.Now()
+	return os.Chtimes(path, now, now)
+}

@@ -1,0 +1,169 @@
+package cache
+
+import (
+	"errors"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"runtime"
+	"slices"
+	"strings"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+
+	"rockbuild/internal/digest"
+	"rockbuild/internal/fsx"
+)
+
+// DefaultLimit is the size that a cache is pruned to, unless the settings name another.
+const DefaultLimit = 50_000_000_000
+
+// An Entry is one thing that can be evicted.
+type Entry struct {
+	Section string
+	Path    string
+	Size    int64
+	Used    time.Time
+}
+
+// Entries lists what rockbuild has stored, least recently used first. It goes by
+// names, so that nothing else in the folder is ever counted or deleted. ccache minds its own size.
+func (c Cache) Entries() []Entry {
+	var entries []Entry
+	for _, folder := range []string{Stages, Results, Toolchains, Memos, Compiles + "/*", Sources + "/*"} {
+		section, _, _ := strings.Cut(folder, "/")
+		names, _ := fs.Glob(os.DirFS(c.Dir), folder+"/*")
+		for _, name := range names {
+			path := filepath.Join(c.Dir, name)
+			if info, err := os.Lstat(path); err == nil && isOurs(info) {
+				entries = append(entries, Entry{section, path, sizeOf(path, info), info.ModTime()})
+			}
+		}
+	}
+	slices.SortFunc(entries, func(a, b Entry) int { return a.Used.Compare(b.Used) })
+	return entries
+}
+
+func isOurs(info fs.FileInfo) bool {
+	name := info.Name()
+	if strings.HasPrefix(name, fsx.TempPrefix) {
+		return time.Since(info.ModTime()) > 24*time.Hour // left by a killed run
+	}
+	_, err := digest.Parse(name[:min(len(name), 2*len(digest.Digest{}))])
+	return err == nil && !strings.HasSuffix(name, ".lock")
+}
+
+func sizeOf(path string, info fs.FileInfo) (size int64) {
+	if !info.IsDir() {
+		return info.Size()
+	}
+	_ = filepath.WalkDir(path, func(_ string, entry fs.DirEntry, err error) error {
+		if err == nil && !entry.IsDir() {
+			if info, err := entry.Info(); err == nil {
+				size += info.Size()
+			}
+		}
+		return nil
+	})
+	return size
+}
+
+// Prune evicts the least recently used entries until the rest fit in limit bytes, and returns them.
+func (c Cache) Prune(limit int64) (evicted []Entry, err error) {
+	entries := c.Entries()
+	var total int64
+	for _, entry := range entries {
+		total += entry.Size
+	}
+	for _, entry := range entries {
+		if total <= limit && limit > 0 {
+			break
+		}
+		if err := remove(entry.Path); err != nil {
+			return evicted, err
+		}
+		total -= entry.Size
+		evicted = append(evicted, entry)
+	}
+	return evicted, nil
+}
+
+// remove renames first, so that no other run sees half of a folder.
+func remove(path string) error {
+	doomed := filepath.Join(filepath.Dir(path), fsx.TempPrefix+filepath.Base(path))
+	if err := errors.Join(fsx.RemoveAll(doomed), os.Rename(path, doomed)); err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return err
+	}
+	return fsx.RemoveAll(doomed)
+}
+
+// Verify reads every stage, result and source archive. It removes the damaged ones, and returns their paths.
+func (c Cache) Verify() (checked int, damaged []string, err error) {
+	var paths []string
+	for _, pattern := range []string{Stages + "/*.zst", Results + "/*/[0-9a-f]*", Sources + "/archives/[0-9a-f]*"} {
+		names, _ := fs.Glob(os.DirFS(c.Dir), pattern)
+		paths = append(paths, names...)
+	}
+	faults := make([]error, len(paths))
+	var group errgroup.Group
+	group.SetLimit(runtime.GOMAXPROCS(0))
+	for i, name := range paths {
+		group.Go(func() error {
+			faults[i] = c.check(name)
+			return nil
+		})
+	}
+	_ = group.Wait()
+	for i, fault := range faults {
+		switch {
+		case fault == nil:
+			checked++
+		case errors.Is(fault, ErrDamaged):
+			checked++
+			damaged = append(damaged, filepath.Join(c.Dir, paths[i]))
+			err = errors.Join(err, os.Remove(damaged[len(damaged)-1]))
+		case !errors.Is(fault, errForeign) && !errors.Is(fault, fs.ErrNotExist):
+			err = errors.Join(err, fault)
+		}
+	}
+	return checked, damaged, err
+}
+
+var errForeign = errors.New("not one of rockbuild's files")
+
+func (c Cache) check(name string) error {
+	path, parts := filepath.Join(c.Dir, name), strings.Split(name, "/")
+	label := parts[len(parts)-1]
+	if parts[0] == Results {
+		label = parts[1]
+	}
+	named, err := digest.Parse(strings.TrimSuffix(label, ".zst"))
+	if err != nil {
+		return errForeign
+	}
+	switch parts[0] {
+	case Stages:
+		pack, err := os.Open(path)
+		if err != nil {
+			return err
+		}
+		defer pack.Close()
+		return CheckPack(pack, named)
+	case Results:
+		data, err := os.ReadFile(path)
+		if err != nil {
+			return err
+		}
+		if result, err := DecodeResult(data); err != nil || result.Inputs.Key() != Key(named) {
+			return ErrDamaged
+		}
+	default:
+		if sum, err := digest.OfFile(path); err != nil {
+			return err
+		} else if sum != named {
+			return ErrDamaged
+		}
+	}
+	return nil
+}

@@ -1,0 +1,57 @@
+# The project's policies must not change what this file means.
+cmake_policy(PUSH)
+cmake_policy(VERSION 3.24)
+
+set(CMAKE_PREFIX_PATH ${ROCKBUILD_PREFIXES} ${CMAKE_PREFIX_PATH})
+set(CMAKE_FIND_USE_PACKAGE_REGISTRY OFF)
+set(CMAKE_EXPORT_NO_PACKAGE_REGISTRY ON)
+set(CMAKE_FIND_NO_INSTALL_PREFIX ON)
+set(CMAKE_INSTALL_RPATH "${ROCKBUILD_RPATH_RESERVE}")
+if(ROCKBUILD_INCLUDE_DIRS)
+  include_directories(SYSTEM ${ROCKBUILD_INCLUDE_DIRS})
+  list(APPEND CMAKE_REQUIRED_INCLUDES ${ROCKBUILD_INCLUDE_DIRS})
+endif()
+message(STATUS "Sub-project pkg-config prefixes: ${ROCKBUILD_PREFIXES}")
+message(STATUS "Resolving packages from super-project: ${ROCKBUILD_PACKAGES}")
+
+# rockbuild takes these messages out of the log. They tell it which files
+# would change the result by appearing.
+set(CMAKE_FIND_DEBUG_MODE ON)
+
+# Runs last, so that it has the final word on launchers and RPATHs.
+function(_rockbuild_finish_directory directory)
+  get_property(targets DIRECTORY "${directory}" PROPERTY BUILDSYSTEM_TARGETS)
+  foreach(target IN LISTS targets)
+    get_target_property(type "${target}" TYPE)
+    if(type MATCHES "^(INTERFACE_LIBRARY|UTILITY)$")
+      continue()
+    endif()
+    foreach(language C CXX HIP CUDA)
+      set_target_properties("${target}" PROPERTIES
+        ${language}_COMPILER_LAUNCHER "${ROCKBUILD_LAUNCHER}" ${language}_LINKER_LAUNCHER "${ROCKBUILD_LAUNCHER}")
+    endforeach()
+    if(type MATCHES "^(EXECUTABLE|SHARED_LIBRARY|MODULE_LIBRARY)$")
+      get_property(rpath TARGET "${target}" PROPERTY INSTALL_RPATH)
+      list(REMOVE_ITEM rpath "${ROCKBUILD_RPATH_RESERVE}")
+      list(PREPEND rpath "$ORIGIN/../lib")
+      message(STATUS "Set RPATH ${rpath} on ${target}")
+      list(APPEND rpath "${ROCKBUILD_RPATH_RESERVE}")
+      set_target_properties("${target}" PROPERTIES INSTALL_RPATH "${rpath}" BUILD_RPATH_USE_ORIGIN ON)
+    endif()
+  endforeach()
+  get_property(children DIRECTORY "${directory}" PROPERTY SUBDIRECTORIES)
+  foreach(child IN LISTS children)
+    _rockbuild_finish_directory("${child}")
+  endforeach()
+endfunction()
+
+function(_rockbuild_finish)
+  # A project's own ccache in front of the launcher would hide its compiles.
+  get_property(wrapper GLOBAL PROPERTY RULE_LAUNCH_COMPILE)
+  if(wrapper MATCHES "ccache")
+    set_property(GLOBAL PROPERTY RULE_LAUNCH_COMPILE "")
+    set_property(GLOBAL PROPERTY RULE_LAUNCH_LINK "")
+  endif()
+  _rockbuild_finish_directory("${CMAKE_SOURCE_DIR}")
+endfunction()
+cmake_language(DEFER DIRECTORY "${CMAKE_SOURCE_DIR}" CALL _rockbuild_finish)

@@ -1,0 +1,117 @@
+# Decides where a package comes from. It sets _rockbuild_find_<name> to the
+# arguments for finding it in a dependency, or to nothing to let CMake search.
+function(_rockbuild_decide name)
+  set(_rockbuild_find_${name} "" PARENT_SCOPE)
+  string(TOLOWER "${name}" lower)
+  if(NOT DEFINED ROCKBUILD_PACKAGE_${lower})
+    message(STATUS "Resolving system find_package(${name}) (not found in super-project ${ROCKBUILD_PACKAGES})")
+    file(APPEND "${ROCKBUILD_SYSTEM_LOG}" "${name}\n")
+    return()
+  endif()
+  set(entry ${ROCKBUILD_PACKAGE_${lower}})
+  list(POP_FRONT entry access recipe stage config)
+  string(REGEX REPLACE "/$" "" stage "${stage}")
+  string(REGEX REPLACE "/$" "" config "${config}")
+
+  if(access MATCHES "^absent$")
+    message(STATUS "Resolving find_package(${name}) as absent, as recipe ${ROCKBUILD_NODE} asks")
+    set(CMAKE_DISABLE_FIND_PACKAGE_${name} TRUE PARENT_SCOPE)
+    return()
+  endif()
+  if(access MATCHES "^undeclared$" OR (access MATCHES "^indirect$" AND NOT DEFINED CMAKE_FIND_PACKAGE_NAME))
+    message(FATAL_ERROR
+      " ${ROCKBUILD_NODE} calls find_package(${name}), which recipe ${recipe} provides, but does not depend on it.\n"
+      " Add \"${recipe}\" to build_deps or runtime_deps of ${ROCKBUILD_NODE},"
+      " or list \"${name}\" in its system_packages or absent_packages.")
+  endif()
+
+  # Whatever the call says about where to look is dropped.
+  cmake_parse_arguments(call
+    "MODULE;CONFIG;NO_MODULE;NO_DEFAULT_PATH;NO_PACKAGE_ROOT_PATH;NO_CMAKE_PATH;NO_CMAKE_ENVIRONMENT_PATH;NO_SYSTEM_ENVIRONMENT_PATH;NO_CMAKE_PACKAGE_REGISTRY;NO_CMAKE_BUILDS_PATH;NO_CMAKE_SYSTEM_PATH;NO_CMAKE_INSTALL_PREFIX;NO_CMAKE_SYSTEM_PACKAGE_REGISTRY;CMAKE_FIND_ROOT_PATH_BOTH;ONLY_CMAKE_FIND_ROOT_PATH;NO_CMAKE_FIND_ROOT_PATH;QUIET;REQUIRED;GLOBAL;NO_POLICY_SCOPE"
+    "" "PATHS;HINTS;PATH_SUFFIXES;NAMES;CONFIGS;COMPONENTS;OPTIONAL_COMPONENTS" ${ARGN})
+  set(arguments ${call_UNPARSED_ARGUMENTS})
+  if(NOT arguments MATCHES "^([0-9]|$)" OR arguments MATCHES ";[^E]")
+    # Components that follow REQUIRED without a keyword.
+    set(components ${arguments})
+    list(FILTER components EXCLUDE REGEX "^([0-9].*|EXACT)$")
+    list(FILTER arguments INCLUDE REGEX "^([0-9].*|EXACT)$")
+    list(PREPEND call_COMPONENTS ${components})
+  endif()
+  foreach(flag QUIET REQUIRED GLOBAL NO_POLICY_SCOPE)
+    if(call_${flag})
+      list(APPEND arguments ${flag})
+    endif()
+  endforeach()
+  foreach(keyword COMPONENTS OPTIONAL_COMPONENTS)
+    if(call_${keyword})
+      list(APPEND arguments ${keyword} ${call_${keyword}})
+    endif()
+  endforeach()
+
+  set(module "")
+  if(config AND NOT call_MODULE)
+    # CMake's own Find module, run afterwards, adds the variables and targets that a plain call expects.
+    if(NOT call_CONFIG AND NOT call_NO_MODULE AND NOT call_PATHS AND NOT call_HINTS AND EXISTS "${CMAKE_ROOT}/Modules/Find${name}.cmake")
+      set(module ${arguments} QUIET MODULE BYPASS_PROVIDER)
+    endif()
+    if(call_NAMES)
+      list(APPEND arguments NAMES ${call_NAMES})
+    endif()
+    list(APPEND arguments BYPASS_PROVIDER NO_DEFAULT_PATH NO_CMAKE_FIND_ROOT_PATH PATHS "${config}")
+  else()
+    list(APPEND arguments BYPASS_PROVIDER)
+  endif()
+  if(config)
+    set(${name}_DIR "${config}" CACHE PATH "From recipe ${recipe}" FORCE)
+    set(${name}_DIR "${config}" PARENT_SCOPE)
+  endif()
+  string(REPLACE ";" " " shown "${arguments}")
+  message(STATUS "Resolving super-project find_package(${name} ${shown})")
+  set(_rockbuild_find_${name} "${arguments}" PARENT_SCOPE)
+  set(_rockbuild_module_${name} "${module}" PARENT_SCOPE)
+endfunction()
+
+# A dependency's package must be found, and in that dependency: given a quiet
+# failure, ROCm projects download a moving branch.
+function(_rockbuild_check name)
+  string(TOLOWER "${name}" lower)
+  string(TOUPPER "${name}" upper)
+  set(entry ${ROCKBUILD_PACKAGE_${lower}})
+  list(POP_FRONT entry access recipe stage config)
+  if(NOT ${name}_FOUND AND NOT ${upper}_FOUND)
+    message(FATAL_ERROR
+      " Recipe ${recipe} provides ${name}, but find_package(${name}) cannot use what it installed in ${stage}\n"
+      " Versions considered: ${${name}_CONSIDERED_VERSIONS}. Check the version and components that ${ROCKBUILD_NODE} asks for, and the provides of ${recipe}.")
+  endif()
+  if(config MATCHES "^/$")
+    foreach(suffix DIR INCLUDE_DIR LIBRARY LIBRARY_RELEASE)
+      foreach(variable ${name}_${suffix} ${upper}_${suffix})
+        string(FIND "${${variable}}/" "${stage}" position)
+        if(IS_ABSOLUTE "${${variable}}" AND position EQUAL -1)
+          message(FATAL_ERROR " Recipe ${recipe} provides ${name}, but ${variable} is ${${variable}}, which is not in ${stage}")
+        endif()
+      endforeach()
+    endforeach()
+  endif()
+endfunction()
+
+# A macro, because a package sets variables in its caller's scope. Packages find
+# further packages, so each variable carries the package's name.
+macro(_rockbuild_provide method name)
+  _rockbuild_decide(${name} ${ARGN})
+  if(_rockbuild_find_${name})
+    set(_rockbuild_debug_${name} ${CMAKE_FIND_DEBUG_MODE})
+    set(CMAKE_FIND_DEBUG_MODE OFF)
+    find_package(${name} ${_rockbuild_find_${name}})
+    if(_rockbuild_module_${name} AND ${name}_FOUND)
+      find_package(${name} ${_rockbuild_module_${name}})
+      set(${name}_FOUND TRUE)
+    endif()
+    set(CMAKE_FIND_DEBUG_MODE ${_rockbuild_debug_${name}})
+    _rockbuild_check(${name})
+    set(${name}_FOUND TRUE)
+  endif()
+endmacro()
+cmake_language(SET_DEPENDENCY_PROVIDER _rockbuild_provide SUPPORTED_METHODS FIND_PACKAGE)
+
+cmake_policy(POP)

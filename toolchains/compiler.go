@@ -1,0 +1,138 @@
+package toolchains
+
+import (
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/kballard/go-shellquote"
+
+	"rockbuild/internal/digest"
+	"rockbuild/toolchains/launcher"
+)
+
+// A Compiler is one driver of a toolchain.
+type Compiler struct {
+	launcher.Compiler
+	Path    string
+	Version string
+	Backend string   // the first program that the driver runs: cc1plus, or the clang behind hipcc
+	Loads   []string // names of the shared libraries that its programs need
+	// Digest covers the content of the driver, the programs and start files
+	// behind it, and for HIP the device bitcode and headers.
+	Digest digest.Digest
+}
+
+// compiler identifies the driver at path by asking what it would run for a language.
+func (f *Finder) compiler(path, language string, flags, env []string) (Compiler, error) {
+	// clang takes its C++ library from the newest GCC that it sees.
+	installedGCCs, _ := filepath.Glob("/usr/lib/gcc/*/*/crtbegin.o")
+	question := slices.Concat([]string{"compiler", path, language}, flags, env, installedGCCs)
+	compiler, sum, err := remember(f, question, func() (Compiler, []string, error) {
+		return interrogate(path, language, flags, env)
+	})
+	compiler.Digest = sum
+	return compiler, err
+}
+
+func interrogate(path, language string, flags, env []string) (Compiler, []string, error) {
+	driver := func(args ...string) (string, error) {
+		return ask(env, slices.Concat([]string{path}, flags, args)...)
+	}
+	jobs, err := driver("-###", "-x", language, os.DevNull, "-o", os.DevNull)
+	if err != nil {
+		return Compiler{}, nil, err
+	}
+	search, err := driver("-v", "-E", "-x", strings.Replace(language, "hip", "c++", 1), os.DevNull)
+	if err != nil {
+		return Compiler{}, nil, err
+	}
+	compiler := Compiler{Path: path}
+	compiler.Family, compiler.Version = identify(jobs)
+	compiler.IncludeDirs = includeDirs(search)
+	programs, files := jobFiles(jobs, &compiler)
+	if linker, _ := driver("-print-prog-name=ld"); linker != "" {
+		if linker, err := lookFrom(strings.TrimSpace(linker)); err == nil {
+			help, _ := ask(env, linker, "--help")
+			compiler.LinkDepfile = strings.Contains(help, "--dependency-file")
+			programs = append(programs, linker)
+		}
+	}
+	if len(programs) > 0 {
+		compiler.Backend = programs[0]
+	}
+	libraries := sharedLibraries(env, programs...)
+	compiler.Loads = baseNames(libraries)
+	files = slices.Concat(files, programs, slices.DeleteFunc(libraries, isGeneralLibrary), []string{path})
+	if language == "hip" {
+		if filepath.Base(path) == "hipcc" {
+			compiler.Family = launcher.HIPCC
+		}
+		files = append(files, hipFiles(path, files)...)
+	}
+	return compiler, files, nil
+}
+
+// identify reads a driver's banner.
+func identify(banner string) (launcher.Family, string) {
+	if _, rest, ok := strings.Cut(banner, "clang version "); ok {
+		return launcher.Clang, versionIn(rest)
+	}
+	_, rest, _ := strings.Cut(banner, "gcc version ")
+	return launcher.GCC, versionIn(rest)
+}
+
+// includeDirs reads the output of -v -E. A folder that does not exist has lost
+// its place in the order, so it counts as first.
+func includeDirs(output string) (dirs []string) {
+	inList := false
+	for line := range strings.Lines(output) {
+		line = strings.TrimSpace(line)
+		switch missing, isMissing := strings.CutPrefix(line, "ignoring nonexistent directory "); {
+		case isMissing:
+			dirs = append(dirs, filepath.Clean(strings.Trim(missing, `"`)))
+		case strings.HasSuffix(line, "search starts here:"), line == "End of search list.":
+			inList = strings.HasPrefix(line, "#include")
+		case inList:
+			dirs = append(dirs, filepath.Clean(line))
+		}
+	}
+	return dirs
+}
+
+// jobFiles reads the output of -###: the programs that the driver runs, and the files that it hands them.
+func jobFiles(output string, compiler *Compiler) (programs, files []string) {
+	for line := range strings.Lines(output) {
+		if driver, ok := strings.CutPrefix(line, "COLLECT_GCC="); ok {
+			if path, err := lookFrom(strings.TrimSpace(driver)); err == nil {
+				files = append(files, path)
+			}
+		}
+		words, err := shellquote.Split(line)
+		if err != nil || len(words) == 0 || line[0] != ' ' {
+			continue
+		}
+		if program, err := lookFrom(words[0]); err == nil {
+			programs = append(programs, program)
+		}
+		for _, word := range words[1:] {
+			if dir, ok := strings.CutPrefix(word, "-L/"); ok {
+				compiler.LibraryDirs = append(compiler.LibraryDirs, filepath.Clean("/"+dir))
+			} else if info, err := os.Stat(word); filepath.IsAbs(word) && err == nil && info.Mode().IsRegular() {
+				files = append(files, word)
+			}
+		}
+	}
+	return programs, files
+}
+
+// lookFrom finds a program as a compiler in a step would.
+func lookFrom(name string) (string, error) { return (&Finder{}).LookPath(name) }
+
+// isGeneralLibrary reports whether a library that a compiler loads has no say
+// in the code that it makes. An upgrade of zlib must not rebuild the world.
+func isGeneralLibrary(path string) bool {
+	parts := []string{"libLLVM", "libclang", "liblld", "libbfd", "libopcodes", "libctf", "libgmp", "libmpfr", "libmpc", "libisl"}
+	return !slices.ContainsFunc(parts, func(part string) bool { return strings.HasPrefix(filepath.Base(path), part) })
+}

@@ -1,0 +1,102 @@
+package launcher
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"strings"
+	"syscall"
+
+	"rockbuild/internal/fsx"
+)
+
+// Main runs the command args[1:] and returns its exit code. args[0] is the launcher's own name.
+// A command that neither compiles nor links replaces this process.
+func Main(args []string) int {
+	code, err := launch(args)
+	if err != nil {
+		fmt.Fprintf(os.Stderr, "%s: %v\n", ProgramName, err)
+		return max(code, 1)
+	}
+	return code
+}
+
+func launch(args []string) (int, error) {
+	if len(args) < 2 {
+		return 2, errors.New("no command to run. Usage: " + ProgramName + " COMPILER ARG")
+	}
+	argv := dropWrappers(args[1:])
+	if argv[0] == ":" {
+		return 0, nil
+	}
+	program, err := lookPath(argv[0])
+	if err != nil {
+		return 127, err
+	}
+	config, err := readConfig(args[0])
+	if err != nil {
+		return 1, err
+	}
+	cwd, err := syscall.Getwd() // unlike os.Getwd, free of symbolic links
+	if err != nil {
+		return 1, fmt.Errorf("the working directory: %w", err)
+	}
+	in := newInvocation(config, cwd, program, argv[1:])
+	if in.mode == asking {
+		return 126, fmt.Errorf("%s: %w", program, syscall.Exec(program, argv, os.Environ()))
+	}
+	defer in.removeScratch()
+	return in.perform()
+}
+
+// dropWrappers removes the launchers that a project put before the compiler. A
+// second cache would answer from keys that the launcher does not control.
+func dropWrappers(argv []string) []string {
+	for len(argv) > 1 && !strings.HasPrefix(argv[1], "-") &&
+		slices.Contains([]string{"ccache", "sccache", ProgramName}, filepath.Base(argv[0])) {
+		argv = argv[1:]
+	}
+	return argv
+}
+
+// lookPath finds a program as a shell does, which also accepts relative folders on PATH.
+func lookPath(name string) (string, error) {
+	path, err := exec.LookPath(name)
+	if errors.Is(err, exec.ErrDot) {
+		return filepath.Abs(path)
+	}
+	return path, err
+}
+
+func readConfig(self string) (*Config, error) {
+	self, err := lookPath(self)
+	if err != nil {
+		return nil, err
+	}
+	path := filepath.Join(filepath.Dir(self), ConfigName)
+	config, err := fsx.ReadJSON[Config](path)
+	if err != nil {
+		return nil, fmt.Errorf("%s is unusable (%w). `rockbuild run` writes it again", path, err)
+	}
+	return &config, nil
+}
+
+// compiler describes program, which may be another name of a known compiler. Its Family is empty if it is none.
+func (c *Config) compiler(program string) Compiler {
+	if compiler, ok := c.Compilers[program]; ok {
+		return compiler
+	}
+	var same Compiler
+	info, _ := os.Stat(program)
+	for path, compiler := range c.Compilers {
+		// clang and clang++ are one file, with different search paths.
+		if other, err := os.Stat(path); err == nil && os.SameFile(info, other) &&
+			(same.Family == "" || strings.Contains(filepath.Base(path), "++") == strings.Contains(filepath.Base(program), "++")) {
+			same = compiler
+		}
+	}
+	return same
+}

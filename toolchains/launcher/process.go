@@ -1,0 +1,139 @@
+package launcher
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"os/exec"
+	"slices"
+	"syscall"
+	"time"
+
+	"rockbuild/internal/budget"
+)
+
+// An outcome is what running a command gave, or would give.
+type outcome struct {
+	code           int
+	stdout, stderr []byte
+	headers        []string // and sources, as the compiler names them
+	linked         []string // what the linker read
+	facts          *facts   // nil until they are needed
+	cached         bool
+	peak           int64
+	waited         time.Duration // for a slot
+}
+
+// then adds the outcome of a later process.
+func (o *outcome) then(next outcome) {
+	o.code = next.code
+	o.stdout = slices.Concat(o.stdout, next.stdout)
+	o.stderr = slices.Concat(o.stderr, next.stderr)
+	o.headers = unique(slices.Concat(o.headers, next.headers))
+	o.peak = max(o.peak, next.peak)
+}
+
+// killed reports whether SIGKILL, which is how the kernel frees memory, ended the process or a child of it.
+func (o *outcome) killed() bool {
+	return o.code == 128+int(syscall.SIGKILL) || o.code != 0 && o.says(
+		"Killed signal terminated program", "internal compiler error: Killed", "unable to execute command: Killed",
+		"terminated with signal 9", "child died with signal 9", "died due to signal 9")
+}
+
+func (o *outcome) says(phrases ...string) bool {
+	return slices.ContainsFunc(phrases, func(phrase string) bool {
+		return bytes.Contains(o.stderr, []byte(phrase)) || bytes.Contains(o.stdout, []byte(phrase))
+	})
+}
+
+// spawn runs one process. The caller holds a slot.
+func (in *invocation) spawn(ctx context.Context, argv []string, env ...string) outcome {
+	var stdout, stderr bytes.Buffer
+	cmd := exec.CommandContext(ctx, argv[0], argv[1:]...)
+	cmd.Stdin, cmd.Stdout, cmd.Stderr = os.Stdin, &stdout, &stderr
+	if in.stdin != nil {
+		cmd.Stdin = bytes.NewReader(in.stdin)
+	}
+	// A launcher further down would wait for the slot that this one holds.
+	cmd.Env = slices.Concat(os.Environ(), []string{budget.Variable + "="}, in.env, env)
+	cmd.SysProcAttr = &syscall.SysProcAttr{Pdeathsig: syscall.SIGTERM}
+	if err := cmd.Run(); cmd.ProcessState == nil {
+		return failure(err)
+	}
+	result := outcome{code: cmd.ProcessState.ExitCode(), stdout: stdout.Bytes(), stderr: stderr.Bytes()}
+	if status, ok := cmd.ProcessState.Sys().(syscall.WaitStatus); ok && status.Signaled() {
+		result.code = 128 + int(status.Signal())
+		result.stderr = fmt.Appendf(result.stderr, "%s: %s: %v\n", ProgramName, argv[0], status.Signal())
+	}
+	if usage, ok := cmd.ProcessState.SysUsage().(*syscall.Rusage); ok {
+		result.peak = usage.Maxrss << 10
+	}
+	return result
+}
+
+// failure is the outcome of a command that could not be run.
+func failure(err error) outcome {
+	return outcome{code: 126, stderr: fmt.Appendf(nil, "%s: %v\n", ProgramName, err)}
+}
+
+// request asks for the slot of one part of the command: a GPU target, or all of it.
+func (in *invocation) request(part string) budget.Request {
+	if in.probe {
+		return budget.Request{}
+	}
+	request := budget.Request{Key: in.identity() + ":" + part}
+	if len(in.sources) > 0 {
+		request.Memory = in.config.CompileMemory
+	}
+	return request
+}
+
+// inSlot does work under the budget. If that is killed, it does it once more with nothing beside it.
+func inSlot(request budget.Request, work func(jobs int) outcome) outcome {
+	var waited time.Duration
+	for {
+		start := time.Now()
+		slot, _ := budget.Acquire(context.Background(), request)
+		waited += time.Since(start)
+		result := work(slot.Jobs)
+		slot.Release(result.measurement())
+		if request.Alone && result.killed() {
+			result.stderr = fmt.Appendf(result.stderr, "%s: killed twice, the second time with no other compile running. It probably needs more memory than there is\n", ProgramName)
+		}
+		if request.Alone || !result.killed() {
+			result.waited = waited
+			return result
+		}
+		request.Alone = true
+	}
+}
+
+// measurement is the peak memory, if it tells what the work will need next time.
+func (o *outcome) measurement() int64 {
+	if o.cached || o.code != 0 {
+		return 0
+	}
+	return o.peak
+}
+
+// collect returns all that run's processes write to the path that it is given.
+// Each pass of a HIP compile, and each source of a command, would overwrite a file.
+func collect(run func(path string)) ([]byte, error) {
+	reader, writer, err := os.Pipe()
+	if err != nil {
+		return nil, err
+	}
+	var data []byte
+	done := make(chan error)
+	go func() {
+		var err error
+		data, err = io.ReadAll(reader)
+		done <- err
+	}()
+	run(fmt.Sprintf("/proc/%d/fd/%d", os.Getpid(), writer.Fd()))
+	err = errors.Join(writer.Close(), <-done, reader.Close())
+	return data, err
+}

@@ -129,3 +129,8 @@ func Within(path, dir string) bool {
 // OwnerMark is the file that marks a folder as a build directory or cache of
 // rockbuild's. A source tree leaves out any folder that holds it.
 const OwnerMark = ".rockbuild"
+
+// Writable creates a folder if need be, and reports whether files can be made in it.
+func Writable(dir string) bool {
+	return os.MkdirAll(dir, 0o777) == nil && unix.Access(dir, unix.W_OK) == nil
+}

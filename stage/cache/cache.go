@@ -30,6 +30,9 @@ const (
 	Memos      = "memos"
 )
 
+// Create makes the folder, and marks it so that no source tree takes it in. A cache that cannot be written is only read.
+func (c Cache) Create() { _ = os.MkdirAll(c.Path(fsx.OwnerMark), 0o777) }
+
 // Path returns the place of a section, or of something in it.
 func (c Cache) Path(section string, names ...string) string {
 	return filepath.Join(c.Dir, section, filepath.Join(names...))

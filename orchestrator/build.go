@@ -1,0 +1,205 @@
+package orchestrator
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"time"
+
+	"rockbuild/internal/fsx"
+	"rockbuild/internal/tree"
+	"rockbuild/orchestrator/buildsys"
+	"rockbuild/orchestrator/proc"
+	"rockbuild/recipes/source"
+	"rockbuild/stage"
+	"rockbuild/stage/cache"
+	"rockbuild/toolchains/launcher"
+)
+
+// A builder runs the steps of one task.
+type builder struct {
+	run     *run
+	task    *task
+	visible []*task
+	source  source.Tree
+	project *buildsys.Project
+	tree    *workTree
+	// Paths of optional helpers; empty for one that is not used.
+	ccache, pkgConfig string
+}
+
+// build runs the steps that a task still needs. It moves start to when it got its turn.
+func (r *run) build(ctx context.Context, t *task, start *time.Time) error {
+	if err := r.building.enter(ctx, t.priority); err != nil {
+		return err
+	}
+	defer r.building.leave()
+	*start = time.Now()
+	b, err := r.newBuilder(ctx, t)
+	if err != nil {
+		return err
+	}
+	r.emit(Event{Kind: NodeStarted, Node: t.node.ID, Reasons: t.reasons})
+	targets := r.options.Targets[t.node.ID]
+	if err := b.compile(ctx, targets); err != nil {
+		return err
+	}
+	if len(targets) == 0 {
+		return b.install(ctx)
+	} else if t.result == nil {
+		t.state = Partial
+	}
+	return nil
+}
+
+// newBuilder lays out a task's folder, with a source copy and a build tree that are safe to go on with.
+func (r *run) newBuilder(ctx context.Context, t *task) (_ *builder, err error) {
+	b := &builder{run: r, task: t, visible: t.visible()}
+	if err := errors.Join(t.dir.claim(), os.MkdirAll(r.dir.Logs()+"/"+fsx.OwnerMark, 0o777)); err != nil {
+		return nil, err
+	}
+	killed := proc.KillSurvivors(t.dir.state("session"))
+	if b.source, err = r.sources.Open(ctx, t.node.Source); err != nil {
+		return nil, err
+	}
+	for name, value := range b.source.Inputs {
+		if t.inputs[name] != value { // another node that shares this source has seen an edit
+			return nil, tree.ErrChanged
+		}
+	}
+	if from := r.byID[t.node.Toolchain.From]; from != nil {
+		spec := specOf(t.node.Toolchain)
+		spec.Stage, spec.LibraryPath = from.dir.stage(), libraryPath(append([]*task{from}, from.visible()...), nil)
+		if t.toolchain, err = r.machine.Finder.Find(spec); err != nil {
+			return nil, fmt.Errorf("toolchain %s, from the stage of %s: %w", t.node.Toolchain.Name, from.node.Name, err)
+		}
+	}
+	b.project = &buildsys.Project{
+		Node: t.node, Toolchain: t.toolchain, Tools: t.tools, Deps: t.dependencies(b.visible), Providers: r.graph.Providers,
+		Jobs: r.options.Limits.Jobs, Dir: string(t.dir), Source: filepath.Join(t.dir.source(), b.source.Subdir), Build: t.dir.build(),
+		Prefix: stage.Prefix, Destdir: t.dir.install(), Launcher: t.dir.state("bin/" + launcher.ProgramName), UserPaths: b.userPaths,
+	}
+	if t.node.Install.NoDestdir {
+		b.project.Prefix, b.project.Destdir = t.dir.install()+stage.Prefix, ""
+	}
+	b.pkgConfig, _ = r.machine.Finder.LookPath("pkg-config")
+	if compiles := r.machine.Cache.Path(cache.Compiles); !r.options.NoCache && fsx.Writable(compiles) {
+		b.project.CacheDir = compiles
+		if ccache, err := r.machine.Finder.LookPath("ccache"); err == nil && fsx.Writable(r.machine.Cache.Path(cache.Ccache)) {
+			b.ccache = ccache
+		}
+	}
+	if err := b.openTree(killed); err != nil {
+		return nil, err
+	}
+	return b, b.installLauncher()
+}
+
+// userPaths names the user's own files where text names the private copy.
+func (b *builder) userPaths(text []byte) []byte {
+	private := []byte(b.task.dir.source())
+	if b.source.Origin == "" || !bytes.Contains(text, private) {
+		return text
+	}
+	return bytes.ReplaceAll(text, private, []byte(b.source.Origin))
+}
+
+// compile runs configure and build, as far as they are not done.
+func (b *builder) compile(ctx context.Context, targets []string) error {
+	if !b.tree.Configured {
+		if err := b.configure(ctx); err != nil {
+			return err
+		}
+	}
+	if len(targets) > 0 {
+		// Targets outside the default set could be installed as OPTIONAL, unlike in a clean build.
+		b.tree.Built, b.tree.Relink = false, true
+		return b.runStep(ctx, Build, b.task.system.Build(b.project, targets), nil)
+	}
+	if b.tree.Built {
+		return nil
+	}
+	if err := b.tree.removeLinksIfAsked(); err != nil {
+		return err
+	}
+	return b.runStep(ctx, Build, b.task.system.Build(b.project, b.task.node.BuildTargets), func() error {
+		b.tree.Built = true
+		return nil
+	})
+}
+
+// configure always starts from an empty folder, so nothing that an earlier one cached or generated can linger.
+func (b *builder) configure(ctx context.Context) error {
+	if err := errors.Join(fsx.EmptyDir(b.project.Build), b.watchSourceReads()); err != nil {
+		return err
+	}
+	step, err := b.task.system.Configure(b.project)
+	if err != nil {
+		return err
+	}
+	return b.runStep(ctx, Configure, step, b.adoptConfigured)
+}
+
+// install installs into an empty folder, and makes that the stage.
+func (b *builder) install(ctx context.Context) error {
+	t, r := b.task, b.run
+	fresh := t.dir.install() + stage.Prefix
+	if err := errors.Join(fsx.RemoveAll(t.dir.install()), os.MkdirAll(fresh, 0o777)); err != nil {
+		return err
+	}
+	if err := b.runStep(ctx, Install, t.system.Install(b.project), nil); err != nil {
+		return err
+	}
+	if stray := strayInstall(t.dir.install()); stray != "" {
+		return fmt.Errorf("%s installs %s, which is outside its prefix. Give that destination a relative path, by a define or a patch", t.node.Name, stray)
+	}
+	installed := &stage.Install{
+		Dir: fresh, Prefix: b.project.Prefix, BuildDir: string(r.dir), Folders: []string{t.node.ID}, Stages: b.project.Stages(),
+		RuntimeLibraries: t.runtimeLibraries(), Only: t.node.Install.Only, Exclude: t.node.Install.Exclude,
+	}
+	for _, dep := range b.visible {
+		installed.Folders = append(installed.Folders, dep.node.ID)
+	}
+	files, leaks, err := installed.Finish()
+	if err != nil {
+		return err
+	}
+	result := &cache.Result{
+		Inputs: t.inputs, Output: files.Digest(), Host: string(b.tree.Host),
+		SystemPackages: b.tree.SystemPackages, Leaks: leaks, Duration: b.tree.Duration,
+	}
+	if len(leaks) > 0 || b.tree.Incremental || b.tree.Opaque {
+		result.Scope = r.scope(len(leaks) > 0)
+	}
+	if !b.tree.Incremental {
+		r.times().set(t.node, result.Duration)
+	}
+	if !r.options.NoCache {
+		if err := r.machine.Cache.Store(result, fresh, files); err != nil {
+			r.warn(t, "the result is not cached: %v", err)
+		}
+		r.stored.Add(files.Size() + int64(len(result.Host)))
+	}
+	t.setResult(result)
+	t.state, b.tree.Installed = Built, true
+	if err := t.replaceStage(fresh, files); err != nil {
+		return err
+	}
+	return errors.Join(b.tree.save(), fsx.RemoveAll(t.dir.install()))
+}
+
+// strayInstall returns a path that was installed into destdir, but not below the prefix.
+func strayInstall(destdir string) string {
+	for prefix := stage.Prefix; prefix != "/"; prefix = filepath.Dir(prefix) {
+		entries, _ := os.ReadDir(destdir + filepath.Dir(prefix))
+		for _, entry := range entries {
+			if path := filepath.Join(filepath.Dir(prefix), entry.Name()); path != prefix {
+				return path
+			}
+		}
+	}
+	return ""
+}

@@ -1,0 +1,161 @@
+package buildsys
+
+import (
+	"errors"
+	"fmt"
+	"maps"
+	"os"
+	"path"
+	"slices"
+	"strconv"
+	"strings"
+
+	"rockbuild/internal/fsx"
+	"rockbuild/recipes"
+	"rockbuild/stage"
+	"rockbuild/toolchains"
+)
+
+type cmake struct{}
+
+func (cmake) Tools(node *recipes.Node) []string { return []string{"cmake", buildTool(node)} }
+
+func buildTool(node *recipes.Node) string {
+	if node.Generator == recipes.UnixMakefiles {
+		return "make"
+	}
+	return "ninja"
+}
+
+// SurvivesKill holds for Ninja, which trusts no output that is missing from its log.
+func (cmake) SurvivesKill(node *recipes.Node) bool { return buildTool(node) == "ninja" }
+
+func (cmake) Configure(p *Project) (Step, error) {
+	if !fsx.Exists(p.Source + "/CMakeLists.txt") {
+		return Step{}, fmt.Errorf("%s: %s has no CMakeLists.txt at the top of its source. Set source.subdir, or system", p.Node.At, p.Node.Name)
+	}
+	settings := cmakeSettings(p)
+	toolchainFile, initFile := p.Dir+"/_toolchain.cmake", p.Dir+"/_init.cmake"
+	err := errors.Join(
+		fsx.Update(toolchainFile, p.Toolchain.CMakeToolchainFile(settings)),
+		fsx.Update(initFile, p.Toolchain.CMakeInitFile(settings)))
+
+	defines := map[string]string{
+		"CMAKE_BUILD_TYPE":              p.Node.BuildType,
+		"CMAKE_INSTALL_LIBDIR":          "lib",
+		"CMAKE_EXPORT_COMPILE_COMMANDS": "ON",
+		"CMAKE_MAKE_PROGRAM":            p.Tools[buildTool(p.Node)].Path,
+	}
+	if p.Node.Generator == recipes.NinjaMultiConfig {
+		defines["CMAKE_CONFIGURATION_TYPES"] = p.Node.BuildType
+	}
+	if p.Toolchain.Kind == toolchains.HIP {
+		defines["HIP_PLATFORM"] = "amd"
+	}
+	maps.Copy(defines, p.Node.Defines)
+	for name, flags := range p.Toolchain.CMakeFlags(settings.LibraryDirs) {
+		defines[name] = strings.TrimSpace(flags + " " + defines[name])
+	}
+	for name, value := range map[string]string{
+		"CMAKE_INSTALL_PREFIX": p.Prefix, "CMAKE_TOOLCHAIN_FILE": toolchainFile, "CMAKE_PROJECT_TOP_LEVEL_INCLUDES": initFile,
+	} {
+		if _, taken := defines[name]; taken {
+			return Step{}, fmt.Errorf("%s: %s defines %s, which rockbuild sets itself. Remove the define", p.Node.At, p.Node.Name, name)
+		}
+		defines[name] = value
+	}
+	args := []string{p.Tools["cmake"].Path, "-G" + string(p.Node.Generator), "--no-warn-unused-cli"}
+	for _, name := range slices.Sorted(maps.Keys(defines)) {
+		args = append(args, defineArg(name, defines[name]))
+	}
+	searches := &searchLog{}
+	return Step{
+		Commands: []Command{{p.Build, slices.Concat(args, p.Node.ConfigureArgs, []string{p.Source})}},
+		Filter:   searches.filter,
+		Finish: func() (Findings, error) {
+			findings, err := cmakeFindings(p, settings)
+			findings.Sought = append(findings.Sought, searches.paths...)
+			return findings, errors.Join(err, nameUserFiles(p))
+		},
+	}, err
+}
+
+// defineArg protects a value from CMake, which strips blanks at its end and one pair of single quotes.
+func defineArg(name, value string) string {
+	if strings.HasPrefix(value, "'") || strings.TrimRight(value, " \t\r") != value {
+		value = "'" + value + "'"
+	}
+	return "-D" + name + "=" + value
+}
+
+func cmakeSettings(p *Project) *toolchains.CMakeSettings {
+	settings := &toolchains.CMakeSettings{
+		Node: p.Node.Name, Launcher: p.Launcher, GPUTargets: p.Node.GPUTargets,
+		IncludeDirs: p.IncludeDirs(), LibraryDirs: p.LibraryDirs(), Stages: p.Stages(),
+		Absent: p.Node.AbsentPackages, RPathReserve: stage.RPathReserve(), SystemLog: p.Build + "/CMakeFiles/system-packages.txt",
+	}
+	settled := map[string]bool{}
+	for _, name := range slices.Concat(p.Node.SystemPackages, p.Node.AbsentPackages, p.Node.Provides) {
+		settled[strings.ToLower(name)] = true
+	}
+	add := func(found toolchains.Package) {
+		if name := strings.ToLower(found.Name); !settled[name] {
+			settled[name] = true
+			settings.Packages = append(settings.Packages, found)
+		}
+	}
+	for _, dep := range p.Deps {
+		settings.Prefixes = append(settings.Prefixes, dep.Stage)
+		access := toolchains.Indirect
+		if dep.Declared {
+			access = toolchains.Declared
+		}
+		for _, name := range dep.Node.Provides {
+			add(toolchains.Package{Name: name, Recipe: dep.Node.Name, Access: access, Stage: dep.Stage, ConfigDir: configDir(dep, name)})
+		}
+	}
+	for _, name := range slices.Sorted(maps.Keys(p.Providers)) {
+		add(toolchains.Package{Name: name, Recipe: p.Providers[name], Access: toolchains.Undeclared})
+	}
+	return settings
+}
+
+// configDir finds the folder of a package's file in a stage. Of several, it takes the one nearest the top.
+func configDir(dep Dependency, name string) (dir string) {
+	for _, entry := range dep.Files {
+		if !strings.HasSuffix(entry.Path, "onfig.cmake") {
+			continue
+		}
+		base, candidate := path.Base(entry.Path), path.Join(dep.Stage, path.Dir(entry.Path))
+		if (strings.EqualFold(base, name+"Config.cmake") || strings.EqualFold(base, name+"-config.cmake")) &&
+			(dir == "" || strings.Count(candidate, "/") < strings.Count(dir, "/")) {
+			dir = candidate
+		}
+	}
+	return dir
+}
+
+// nameUserFiles points compile_commands.json at the files that the user edits.
+func nameUserFiles(p *Project) error {
+	file := p.Build + "/compile_commands.json"
+	data, err := os.ReadFile(file)
+	if err != nil {
+		return nil // a project with nothing to compile has none
+	}
+	return os.WriteFile(file, p.UserPaths(data), 0o644)
+}
+
+// Build runs the build tool itself. Its job count is only a ceiling: the launcher shares out the cores.
+func (cmake) Build(p *Project, targets []string) Step {
+	args := []string{p.Tools[buildTool(p.Node)].Path, "-j" + strconv.Itoa(p.Jobs)}
+	if len(targets) > 0 {
+		args = append(append(args, "--"), targets...)
+	}
+	return Step{Commands: []Command{{p.Build, args}}}
+}
+
+// Install runs the install script, because the install target would first build everything.
+func (cmake) Install(p *Project) Step {
+	args := []string{p.Tools["cmake"].Path, "-DCMAKE_INSTALL_CONFIG_NAME=" + p.Node.BuildType, "-P", "cmake_install.cmake"}
+	return Step{Commands: []Command{{p.Build, args}}, Env: []string{"DESTDIR=" + p.Destdir}}
+}

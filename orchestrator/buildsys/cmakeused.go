@@ -1,0 +1,161 @@
+package buildsys
+
+import (
+	"bytes"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"unicode"
+
+	"github.com/kballard/go-shellquote"
+
+	"rockbuild/toolchains"
+)
+
+// A searchLog takes CMake's find-debug messages out of the configure log, and keeps the paths that they name.
+type searchLog struct {
+	paths     []string
+	inMessage bool
+	inPaths   bool
+	blanks    int
+}
+
+func (s *searchLog) filter(line []byte) ([]byte, bool) {
+	switch {
+	case bytes.HasPrefix(line, []byte("CMake Debug Log")):
+		s.inMessage, s.inPaths, s.blanks = true, false, 0
+	case !s.inMessage:
+		return line, true
+	case len(line) == 0:
+		s.blanks++
+	case s.blanks > 1 || line[0] != ' ' && !bytes.HasPrefix(line, []byte("Call Stack")):
+		s.inMessage = false
+		return line, true
+	case bytes.HasPrefix(line, []byte("    ")):
+		if s.blanks = 0; s.inPaths && line[4] == '/' {
+			s.add(string(line[4:]))
+		}
+	default:
+		s.blanks = 0
+		s.inPaths = bytes.Contains(line, []byte("considered the following locations")) || bytes.Contains(line, []byte("was found at"))
+	}
+	return nil, false
+}
+
+// add takes a path, or find_library's pattern for one: DIR/(lib)NAME(\.so|\.a).
+func (s *searchLog) add(location string) {
+	stem, suffixes, isLibrary := strings.Cut(strings.Replace(location, "/(lib)", "/lib", 1), `(\.`)
+	if !isLibrary {
+		s.paths = append(s.paths, filepath.Clean(location))
+		return
+	}
+	for suffix := range strings.SplitSeq(strings.TrimSuffix(suffixes, ")"), `|\.`) {
+		s.paths = append(s.paths, filepath.Clean(stem+"."+suffix))
+	}
+}
+
+// cmakeFindings reads what a configured tree says about the host.
+func cmakeFindings(p *Project, settings *toolchains.CMakeSettings) (findings Findings, _ error) {
+	cache, err := os.ReadFile(p.Build + "/CMakeCache.txt")
+	if err != nil {
+		return findings, err
+	}
+	for line := range strings.Lines(string(cache)) {
+		if _, value, _ := strings.Cut(strings.TrimSpace(line), ":FILEPATH="); filepath.IsAbs(value) {
+			findings.Sought = append(findings.Sought, filepath.Clean(value))
+		}
+	}
+	for _, value := range p.Node.Defines { // a define may name a file for the project to read
+		if filepath.IsAbs(value) {
+			findings.Sought = append(findings.Sought, filepath.Clean(value))
+		}
+	}
+	asked, _ := os.ReadFile(settings.SystemLog)
+	findings.SystemPackages = slices.Compact(slices.Sorted(strings.FieldsSeq(string(asked))))
+	for _, name := range findings.SystemPackages {
+		findings.Sought = append(findings.Sought, packageLocations(name)...)
+	}
+	if buildTool(p.Node) == "make" {
+		return findings, readMakefiles(p.Build, &findings)
+	}
+	return findings, readNinjaFiles(p.Build, &findings)
+}
+
+// packageLocations gives patterns for the places where installing a package would put its CMake files.
+func packageLocations(name string) (patterns []string) {
+	var anyCase strings.Builder
+	for _, r := range name {
+		fmt.Fprintf(&anyCase, `[\%c\%c]`, unicode.ToLower(r), unicode.ToUpper(r))
+	}
+	folder := anyCase.String() + "*"
+	for _, prefix := range []string{"/usr", "/usr/local"} {
+		libraries, _ := filepath.Glob(prefix + "/lib/*-linux-gnu")
+		for _, dir := range append(libraries, prefix+"/lib", prefix+"/share") {
+			patterns = append(patterns, dir+"/cmake/"+folder, dir+"/"+folder+"/cmake", dir+"/"+folder+"/*onfig.cmake")
+		}
+	}
+	return patterns
+}
+
+// readNinjaFiles finds the files that configure read, and what the custom commands use.
+func readNinjaFiles(build string, findings *Findings) error {
+	tree := os.DirFS(build)
+	multiConfig, _ := fs.Glob(tree, "CMakeFiles/*.ninja")
+	for _, name := range append(multiConfig, "build.ninja") {
+		data, err := fs.ReadFile(tree, name)
+		if err != nil {
+			return err
+		}
+		for line := range strings.Lines(string(data)) {
+			setting, value, _ := strings.Cut(line, " = ")
+			switch {
+			case setting == "  COMMAND" || setting == "  POST_BUILD" || setting == "  PRE_LINK":
+				findings.addCommand(strings.ReplaceAll(value, "$$", "$"))
+			case strings.Contains(line, ": RERUN_CMAKE ") || strings.Contains(line, ": CUSTOM_COMMAND "):
+				unescape := strings.NewReplacer("\x00", " ", "$:", ":", "$$", "$")
+				for word := range strings.FieldsSeq(strings.ReplaceAll(line, "$ ", "\x00")) {
+					if word[0] == '/' {
+						findings.Sought = append(findings.Sought, filepath.Clean(unescape.Replace(word)))
+					}
+				}
+			}
+		}
+	}
+	return nil
+}
+
+// readMakefiles is readNinjaFiles for the Makefile generator.
+func readMakefiles(build string, findings *Findings) error {
+	return filepath.WalkDir(build, func(path string, entry fs.DirEntry, err error) error {
+		if err != nil || entry.Name() != "build.make" && entry.Name() != "Makefile.cmake" {
+			return err
+		}
+		data, err := os.ReadFile(path)
+		for line := range strings.Lines(string(data)) {
+			if quoted, ok := strings.CutPrefix(line, `  "/`); ok {
+				findings.Sought = append(findings.Sought, filepath.Clean("/"+strings.TrimRight(quoted, "\"\n")))
+			} else if command, ok := strings.CutPrefix(line, "\t"); ok && !strings.ContainsAny(command[:1], "@$") {
+				findings.addCommand(command)
+			}
+		}
+		return err
+	})
+}
+
+// addCommand notes the programs of a shell command, and the files that it names by absolute path.
+func (f *Findings) addCommand(command string) {
+	if strings.Contains(command, "No\\ interactive") || strings.Contains(command, "/ccmake ") || strings.Contains(command, "/cmake-gui ") {
+		return // the edit_cache target, which no build runs
+	}
+	words, _ := shellquote.Split(command)
+	for i, word := range words {
+		if filepath.IsAbs(word) {
+			f.Sought = append(f.Sought, filepath.Clean(word))
+		} else if (i == 0 || slices.Contains([]string{"&&", "||", "|", ";"}, words[i-1])) && !strings.ContainsAny(word, "/=:") && word != "cd" {
+			f.Programs = append(f.Programs, word)
+		}
+	}
+}

@@ -1,0 +1,169 @@
+package orchestrator
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"rockbuild/internal/fsx"
+	"rockbuild/internal/tree"
+	"rockbuild/stage"
+	"rockbuild/stage/cache"
+)
+
+// complete takes one task from its assessment to its final state, and reports that.
+func (r *run) complete(ctx context.Context, t *task, awaitDeps func()) {
+	// A restore needs no dependency, so a chain of cached nodes is restored all at once.
+	var spent time.Duration
+	if start := time.Now(); t.state == Cached && ctx.Err() == nil {
+		_ = r.restore(t) // on an error, settle tries again
+		spent = time.Since(start)
+	}
+	awaitDeps()
+	start := time.Now()
+	var err error
+	if unfinished := t.depsWhere(func(dep *task) bool { return !dep.state.HasStage() }); len(unfinished) > 0 {
+		t.state, t.reasons = Skipped, []string{"needs " + strings.Join(unfinished, ", ")}
+	} else if err = errors.Join(ctx.Err(), t.obstacle); err == nil {
+		if err = r.settle(ctx, t, &start); err == nil && t.state.HasStage() {
+			err = r.updateDist(t)
+		}
+	}
+	event := Event{Kind: NodeFinished, Node: t.node.ID, Seconds: (spent + time.Since(start)).Seconds()}
+	if err != nil && ctx.Err() != nil {
+		t.state = Interrupted
+	} else if err != nil {
+		if t.state = Failed; !errors.As(err, &event.Failure) {
+			event.Failure = &Failure{Message: err.Error()}
+		}
+	}
+	if t.state.HasStage() && len(t.result.Leaks) > 0 && t.state != Current {
+		r.warn(t, "the path of the build directory is in %s, so no other build directory can reuse this result", summarize(t.result.Leaks))
+	}
+	event.State, event.Reasons = t.state, t.reasons
+	r.emit(event)
+}
+
+// settle gives a task the stage that its inputs call for. It moves start to when the work could begin.
+func (r *run) settle(ctx context.Context, t *task, start *time.Time) error {
+	const mostAttempts = 5
+	planned := t.below
+	if t.completeInputs(); t.result == nil || t.below != planned {
+		r.assess(ctx, t)
+	}
+	for attempt := 1; ; attempt++ {
+		var err error
+		if t.state == Cached {
+			if err = r.restore(t); errors.Is(err, cache.ErrDamaged) {
+				t.state, t.result, t.reasons = Stale, nil, append(t.reasons, "its cache entry was damaged")
+				err = nil
+			}
+		}
+		if err == nil && r.mayBuild(t) {
+			err = r.build(ctx, t, start)
+		}
+		if !errors.Is(err, tree.ErrChanged) {
+			return err
+		} else if attempt == mostAttempts {
+			return fmt.Errorf("the source of %s keeps changing while it is copied (%w). Stop what writes to it, or ignore that file in git", t.node.Name, err)
+		}
+		// The user has edited a file since the survey: build what is there now.
+		r.sources.Forget(t.node.Source)
+		if err := r.survey(ctx, t); err != nil {
+			return err
+		}
+		r.assess(ctx, t)
+	}
+}
+
+// restore fills the stage with the task's result.
+func (r *run) restore(t *task) error {
+	if t.last == t.result {
+		return nil
+	}
+	r.bookkeeping <- struct{}{}
+	defer func() { <-r.bookkeeping }()
+	if t.stageHolds(t.result) {
+		return t.recordResult()
+	}
+	if err := t.dir.claim(); err != nil {
+		return err
+	}
+	fresh := t.dir.state("restored")
+	err := fsx.EmptyDir(fresh)
+	var files tree.Manifest
+	if err == nil && t.isPrebuilt() {
+		files, err = t.copyPrebuilt(fresh)
+	} else if err == nil {
+		files, err = r.machine.Cache.Restore(t.result, fresh)
+	}
+	if err != nil {
+		return err
+	}
+	return t.replaceStage(fresh, files)
+}
+
+// replaceStage makes the folder fresh, which holds the task's result, its stage.
+func (t *task) replaceStage(fresh string, files tree.Manifest) error {
+	if err := stage.Replace(t.dir.stage(), t.files, fresh, files); err != nil {
+		return err
+	}
+	t.files = append(tree.Manifest{}, files...)
+	return t.recordResult()
+}
+
+// recordResult notes what the stage now holds. The manifests and reasons serve only to explain.
+func (t *task) recordResult() error {
+	err := errors.Join(
+		fsx.Update(t.dir.state("source.manifest"), t.sourceFiles.Encode()),
+		fsx.Update(t.dir.state("stage.manifest"), t.files.Encode()),
+		fsx.WriteJSON(t.dir.state("reasons"), t.reasons),
+		fsx.WriteFile(t.dir.state("result"), t.result.Encode()))
+	if err == nil {
+		t.last = t.result
+	}
+	return err
+}
+
+// updateDist makes the dist of a root right. A dist from an earlier run is kept right too.
+func (r *run) updateDist(t *task) error {
+	isRoot := slices.Contains(r.graph.Roots, t.node.ID)
+	if !isRoot && !fsx.Exists(t.dir.dist()) {
+		return nil
+	}
+	r.bookkeeping <- struct{}{}
+	defer func() { <-r.bookkeeping }()
+	merged, err := stage.Merge(t.distStages())
+	if err != nil {
+		return err
+	}
+	have, err := scanOwn(t.dir, t.dir.dist(), "dist.memo")
+	if err == nil {
+		err = merged.WriteTo(t.dir.dist(), have)
+	}
+	if errors.Is(err, tree.ErrChanged) {
+		return fmt.Errorf("a stage was changed during the run (%s). Run again", err.Error())
+	} else if err == nil && isRoot {
+		r.emit(Event{Kind: DistReady, Node: t.node.ID, Path: t.dir.dist()})
+	}
+	return err
+}
+
+func (t *task) distStages() (stages []*stage.Stage) {
+	for _, part := range append([]*task{t}, t.needsAtRunTime()...) {
+		stages = append(stages, &stage.Stage{Name: part.node.Name, Dir: part.dir.stage(), Files: part.files})
+	}
+	return stages
+}
+
+// summarize lists the first few of some names.
+func summarize(names []string) string {
+	const most = 5
+	if len(names) > most {
+		return fmt.Sprintf("%s and %d more", strings.Join(names[:most], ", "), len(names)-most)
+	}
+	return strings.Join(names, ", ")
+}

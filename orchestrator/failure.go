@@ -1,0 +1,85 @@
+package orchestrator
+
+import (
+	"fmt"
+	"os"
+	"slices"
+	"strings"
+
+	"github.com/kballard/go-shellquote"
+
+	"rockbuild/internal/fsx"
+	"rockbuild/orchestrator/buildsys"
+	"rockbuild/orchestrator/steplog"
+	"rockbuild/stage"
+)
+
+// A Failure says why a node failed and what to do next.
+type Failure struct {
+	Message string   `json:"message"`
+	Excerpt []string `json:"excerpt,omitempty"` // the first real error, with its context
+	Hint    string   `json:"hint,omitempty"`
+	Log     string   `json:"log,omitempty"`
+	Repeat  string   `json:"repeat,omitempty"` // a shell command that runs the step again as it was
+}
+
+func (f *Failure) Error() string { return f.Message }
+
+// explainFailure builds the report for a step that has just failed.
+func (b *builder) explainFailure(name Step, step buildsys.Step, env []string, message string) *Failure {
+	failure := &Failure{Message: message, Log: b.run.dir.Log(b.task.node.ID, name)}
+	if log, err := os.Open(failure.Log); err == nil {
+		defer log.Close()
+		failure.Excerpt = steplog.Excerpt(log)
+		_, _ = log.Seek(0, 0)
+		for line := range steplog.Output(log) {
+			if failure.Hint = b.hintFor(name, line); failure.Hint != "" {
+				break
+			}
+		}
+	}
+	script := fmt.Sprintf("%s/%s.sh", b.task.dir, name)
+	if fsx.WriteFile(script, repeatScript(step, env)) == nil {
+		failure.Repeat = shellquote.Join("sh", script)
+	}
+	return failure
+}
+
+// hintFor recognises the faults that come from how rockbuild runs a step.
+func (b *builder) hintFor(step Step, line string) string {
+	has := func(words ...string) bool {
+		return slices.ContainsFunc(words, func(word string) bool { return strings.Contains(line, word) })
+	}
+	confined := b.confinement(step) != nil
+	optOut := fmt.Sprintf("or set confine = false for %s (%s).", b.task.node.Name, b.task.node.At)
+	switch {
+	case has("No space left on device"):
+		return "The disk is full. Free some space (`rockbuild cache prune` may help) and run again: the build resumes."
+	case step == Install && has(stage.Prefix) && !has("-- ", b.task.dir.install()):
+		return fmt.Sprintf("The project's install rules seem to ignore DESTDIR. Set install.destdir = false for %s (%s).", b.task.node.Name, b.task.node.At)
+	case confined && has("Couldn't connect to server", "Could not connect to server", "Failed to connect to", "Could not resolve host", "Couldn't resolve host",
+		"Each download failed", "DOWNLOAD cannot compute hash", "Failed to clone repository", "urlopen error"):
+		return "The project tried to download something, and steps have no network. Give it what it wants as a dependency, " + optOut
+	case confined && has("Permission denied", "Invalid cross-device link"):
+		return "Steps may write only inside " + string(b.task.dir) + " and may open no TCP connection. Mend the project, " + optOut
+	}
+	return ""
+}
+
+// repeatScript returns a shell script that runs a step in its exact environment.
+func repeatScript(step buildsys.Step, env []string) []byte {
+	var script strings.Builder
+	script.WriteString("#!/bin/sh\n# Repeats the step. With arguments, runs those in the step's folder and environment.\nset -e\numask 022\nstep() {\n  env -i \\\n")
+	for _, variable := range env {
+		script.WriteString("    " + shellquote.Join(variable) + " \\\n")
+	}
+	script.WriteString("    \"$@\"\n}\n")
+	for i, command := range step.Commands {
+		script.WriteString(shellquote.Join("cd", command.Dir) + "\n")
+		if i == 0 {
+			script.WriteString("if [ $# -gt 0 ]; then step \"$@\"; exit; fi\n")
+		}
+		script.WriteString("step " + shellquote.Join(command.Args...) + "\n")
+	}
+	return []byte(script.String())
+}

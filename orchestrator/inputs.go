@@ -1,0 +1,167 @@
+package orchestrator
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"os"
+	"slices"
+	"strings"
+	"sync"
+
+	"github.com/kballard/go-shellquote"
+
+	"rockbuild/internal/digest"
+	"rockbuild/orchestrator/buildsys"
+	"rockbuild/stage/cache"
+	"rockbuild/toolchains"
+)
+
+// stepsVersion is part of every key. Raise it with any change to commands,
+// environment, launcher or relocation that can change a stage's bytes.
+const stepsVersion = "1"
+
+var generatedVersion = sync.OnceValue(func() string {
+	return stepsVersion + "-" + digest.OfStrings(toolchains.CMakeTemplates()...).Short()
+})
+
+// The names of inputs, or their first words, that other code must recognise.
+const (
+	inputSource       = "source"
+	inputDefine       = "define "
+	inputBuildType    = "build type"
+	inputConfigure    = "configure arguments"
+	inputInstall      = "install filter"
+	inputDependency   = "dependency "
+	inputEdge         = "edge to "
+	inputDependencies = "dependencies of "
+)
+
+// findTools locates what a task's steps run.
+func (r *run) findTools(t *task) (err error) {
+	if t.system, err = buildsys.For(t.node); err != nil {
+		return err
+	}
+	var missing []error
+	if t.node.Toolchain.From == "" {
+		t.toolchain, err = r.machine.Toolchain(t.node.Toolchain)
+		missing = append(missing, err)
+	}
+	t.tools = map[string]*toolchains.Program{}
+	for _, name := range append(t.system.Tools(t.node), t.node.Tools...) {
+		t.tools[name], err = r.machine.Tool(t.node.Toolchain, name)
+		missing = append(missing, err)
+	}
+	return errors.Join(missing...)
+}
+
+// gatherInputs names all that decides a node's output, but for its dependencies.
+func (r *run) gatherInputs(ctx context.Context, t *task) error {
+	node := t.node
+	identity, err := r.sources.Identify(ctx, node.Source)
+	if err != nil {
+		return fmt.Errorf("%s: %w", node.At, err)
+	}
+	in := cache.Inputs(maps.Clone(identity.Inputs))
+	set := func(name string, words ...string) {
+		if value := strings.Join(words, " "); value != "" {
+			in[name] = value
+		}
+	}
+	list := func(name string, words ...string) { set(name, shellquote.Join(words...)) }
+	set("rockbuild's generated files", generatedVersion())
+	set("name", node.Name) // it is in debug information and in __FILE__
+	set("build system", string(node.System))
+	set("generator", string(node.Generator))
+	set(inputBuildType, node.BuildType)
+	list("GPU targets", node.GPUTargets...)
+	list(inputConfigure, node.ConfigureArgs...)
+	list("build targets", node.BuildTargets...)
+	list("install targets", node.Install.Targets...)
+	list(inputInstall+" only", node.Install.Only...)
+	list(inputInstall+" exclude", node.Install.Exclude...)
+	list("system packages", node.SystemPackages...)
+	list("absent packages", node.AbsentPackages...)
+	list("declared host files", node.HostFiles...)
+	if node.Install.NoDestdir {
+		set("install without DESTDIR", "yes")
+	}
+	if node.Unconfined { // a project may take another path when a download fails
+		set("unconfined", "yes")
+	}
+	for name, value := range node.Defines {
+		in[inputDefine+name] = value
+	}
+	for name, value := range node.Env {
+		in["variable "+name] = value
+	}
+	for _, name := range node.PassEnv {
+		if value, ok := os.LookupEnv(name); ok { // perhaps a secret, and keys are stored
+			set("variable "+name, digest.OfStrings(value).String())
+		}
+	}
+	for name, tool := range t.tools {
+		set("tool "+name, cmp.Or(tool.Version, "-"), tool.Digest.String())
+	}
+
+	spec := specOf(node.Toolchain)
+	spec.Sysroot = "" // its files are host files, and its start files part of the compilers' digests
+	c, cxx, link := spec.Flags()
+	list("C flags", c...)
+	list("C++ flags", cxx...)
+	list("linker flags", link...)
+	if t.toolchain != nil {
+		set("compiler", spec.Kind, t.toolchain.Version, t.toolchain.Digest().String())
+	} else {
+		list("compiler", spec.Kind, spec.Root, spec.CC, spec.CXX) // its content is a dependency's output
+	}
+	t.ownInputs, t.sourceFiles = in, identity.Files
+	return nil
+}
+
+// completeInputs adds the dependencies' outputs, all of which must be known.
+// Those further away enter through one digest for each direct dependency, so a
+// key's size follows the node's own edges.
+func (t *task) completeInputs() {
+	t.inputs = maps.Clone(t.ownInputs)
+	var below []string
+	for _, dep := range t.deps {
+		edge := "build"
+		if slices.Contains(t.runtimeDeps, dep) {
+			edge = "runtime"
+		}
+		edge = strings.Join(append([]string{edge}, dep.node.Provides...), " ")
+		below = append(below, edge, dep.closure.String())
+		if t.isPrebuilt() {
+			continue
+		}
+		t.inputs[inputEdge+dep.node.Name] = edge
+		t.inputs[inputDependency+dep.node.Name] = dep.result.Output.String()
+		t.inputs[inputDependencies+dep.node.Name] = dep.below.String()
+	}
+	t.below = digest.OfStrings(below...)
+}
+
+// setResult records what the task's stage holds, or will once it is restored.
+func (t *task) setResult(result *cache.Result) {
+	t.result = result
+	t.closure = digest.OfStrings(t.node.Name, result.Output.String(), t.below.String())
+}
+
+// changedInputs lists the names of the inputs that differ.
+func changedInputs(before, after cache.Inputs) (names []string) {
+	for name, value := range after {
+		if old, ok := before[name]; !ok || old != value {
+			names = append(names, name)
+		}
+	}
+	for name := range before {
+		if _, ok := after[name]; !ok {
+			names = append(names, name)
+		}
+	}
+	slices.Sort(names)
+	return names
+}

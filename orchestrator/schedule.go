@@ -1,0 +1,105 @@
+package orchestrator
+
+import (
+	"cmp"
+	"context"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"rockbuild/internal/fsx"
+	"rockbuild/recipes"
+	"rockbuild/stage/cache"
+)
+
+// prioritize ranks each task by the longest path of expected work that starts with it.
+func (r *run) prioritize() {
+	for _, t := range slices.Backward(r.tasks) {
+		if r.mayBuild(t) {
+			t.priority += int64(cmp.Or(r.times().of(t.node), time.Second))
+		}
+		for _, dep := range t.deps {
+			dep.priority = max(dep.priority, t.priority)
+		}
+	}
+}
+
+// buildTimes remembers how long each recipe's last build from an empty tree took, for all build directories.
+type buildTimes struct {
+	path  string
+	mu    sync.Mutex
+	times map[string]time.Duration
+}
+
+func loadTimes(store cache.Cache) *buildTimes {
+	b := &buildTimes{path: store.Path("build-times")}
+	if b.times, _ = fsx.ReadJSON[map[string]time.Duration](b.path); b.times == nil {
+		b.times = map[string]time.Duration{}
+	}
+	return b
+}
+
+func timesKey(node *recipes.Node) string {
+	return strings.Join(append([]string{node.Name, node.BuildType}, node.GPUTargets...), " ")
+}
+
+func (b *buildTimes) of(node *recipes.Node) time.Duration {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	return cmp.Or(b.times[timesKey(node)], b.times[node.Name])
+}
+
+func (b *buildTimes) set(node *recipes.Node, took time.Duration) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	b.times[timesKey(node)], b.times[node.Name] = took, took
+}
+
+func (b *buildTimes) save() { _ = fsx.WriteJSON(b.path, b.times) }
+
+// A gate lets a limited number of tasks through, the highest priority first.
+type gate struct {
+	mu      sync.Mutex
+	free    int
+	waiting []*waiter // by rising priority
+}
+
+type waiter struct {
+	priority int64
+	admitted chan struct{}
+}
+
+func newGate(width int) *gate { return &gate{free: max(width, 1)} }
+
+// enter waits for a place. Unless it fails, the caller must leave.
+func (g *gate) enter(ctx context.Context, priority int64) error {
+	w := &waiter{priority, make(chan struct{})}
+	g.mu.Lock()
+	i, _ := slices.BinarySearchFunc(g.waiting, w, func(a, b *waiter) int { return cmp.Compare(a.priority, b.priority) })
+	g.waiting = slices.Insert(g.waiting, i, w)
+	g.admit()
+	g.mu.Unlock()
+	// Those inside leave when ctx ends, so every waiter gets its turn to notice.
+	<-w.admitted
+	err := ctx.Err()
+	if err != nil {
+		g.leave()
+	}
+	return err
+}
+
+func (g *gate) leave() {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	g.free++
+	g.admit()
+}
+
+func (g *gate) admit() {
+	for ; g.free > 0 && len(g.waiting) > 0; g.free-- {
+		last := len(g.waiting) - 1
+		close(g.waiting[last].admitted)
+		g.waiting = g.waiting[:last]
+	}
+}

@@ -30,7 +30,11 @@ type survey struct {
 
 func (in *invocation) factsOf(result *outcome) *facts {
 	if result.facts == nil {
-		result.facts = in.survey(result, in.searchPath())
+		search := result.search
+		if len(search.system) == 0 {
+			search = in.searchPath()
+		}
+		result.facts = in.survey(result, search)
 	}
 	return result.facts
 }
@@ -46,14 +50,28 @@ func (in *invocation) survey(result *outcome, search searchPath) *facts {
 	if len(in.sources) > 0 {
 		s.headers(in, texts, search, missingHeaders(result))
 	}
+	linked := s.addReads(result.linked)
 	if in.mode == linking {
-		s.linkInputs(in, s.addReads(result.linked))
+		s.linkInputs(in, linked)
 	}
-	s.partial = in.mode == foreign || in.mode == linking && len(result.linked) == 0 ||
-		in.mode != listing && in.preprocesses() && len(result.headers) == 0 && in.stdin == nil
+	if in.mode == linking && result.code != 0 { // the list also has what the linker tried in vain
+		for _, path := range result.linked {
+			s.look(s.cwd, path)
+		}
+	}
+	s.partial = in.mode == foreign || !in.rejected(result) && (in.mode == linking && len(result.linked) == 0 ||
+		in.mode != listing && in.preprocesses() && len(result.headers) == 0 && in.stdin == nil)
 	maps.DeleteFunc(s.skipped, func(path string, _ bool) bool { return s.read[path] })
 	s.reads, s.absent, s.passed = slices.Sorted(maps.Keys(s.read)), slices.Sorted(maps.Keys(s.missed)), slices.Sorted(maps.Keys(s.skipped))
 	return &s.facts
+}
+
+// rejected reports whether the command failed for its options, before it read anything.
+func (in *invocation) rejected(result *outcome) bool {
+	return result.code != 0 && len(result.headers) == 0 && result.says(
+		"unrecognized command-line option", "unrecognized command line option", "unrecognized option", "bad value",
+		"unknown argument", "unknown warning option", "unsupported option", "invalid value", "invalid target ID",
+		"cannot find ROCm device library", "argument unused during compilation")
 }
 
 // addReads notes those of paths that are files, and returns their absolute names. The others were temporary.

@@ -25,7 +25,7 @@ func (in *invocation) identity() string {
 	if in.probeName != "" {
 		return in.anonymous(name)
 	}
-	return in.config.Node + ":" + in.publicCwd() + ":" + in.portable(name)
+	return in.config.Node + ":" + in.publicCwd() + ":" + name
 }
 
 // debugCwd is the compilation folder in debug information. A probe's real one is random.

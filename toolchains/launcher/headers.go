@@ -24,7 +24,8 @@ func (c *command) searchPath() searchPath {
 func (s *survey) headers(in *invocation, files []string, search searchPath, notFound []string) {
 	system := s.absolutes(search.system)
 	user := slices.DeleteFunc(s.absolutes(search.user), func(dir string) bool { return slices.Contains(system, dir) })
-	dirs := slices.Concat(s.absolutes(search.quoted), user, system)
+	angled := slices.Concat(user, system)
+	dirs := slices.Concat(s.absolutes(search.quoted), angled)
 
 	// A quoted name is first tried beside the file that holds it. Where a macro gives the name, it could be any.
 	var computing []string
@@ -44,7 +45,7 @@ func (s *survey) headers(in *invocation, files []string, search searchPath, notF
 			case ref.kind == asked || strings.Contains(ref.name, "../"):
 				s.asked = s.asked || ref.kind == asked
 				if !ref.quoted {
-					s.find(dirs[len(s.absolutes(search.quoted)):], ref.name)
+					s.find(angled, ref.name)
 				} else {
 					s.find(append([]string{dir}, dirs...), ref.name)
 				}
@@ -105,6 +106,10 @@ const (
 
 // references finds them all, also those in comments and in branches not taken.
 func references(text []byte) (found []reference) {
+	// Projects wrap the operator in macros such as FMT_HAS_INCLUDE.
+	if wrapper := []byte("HAS_INCLUDE("); bytes.Contains(text, wrapper) {
+		text = bytes.ReplaceAll(text, wrapper, []byte("__has_include("))
+	}
 	for at := 0; ; {
 		skip := bytes.Index(text[at:], []byte("inc"))
 		if skip < 0 {

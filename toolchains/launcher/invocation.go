@@ -36,7 +36,7 @@ func newInvocation(config *Config, cwd, program string, args []string) *invocati
 	in.recogniseProbe()
 	if in.probe && in.verbose { // the build system reads search paths from the output
 		in.layout = newLayout(config, cwd)
-		in.up = ""
+		in.keepsPaths = true
 		in.command = parse(compiler, in.layout, args)
 	}
 	return in
@@ -91,6 +91,9 @@ func (in *invocation) prepare() (err error) {
 	if slices.ContainsFunc(in.args, isProfiling) {
 		in.env = []string{"PWD=" + in.cwd}
 	}
+	if in.Family == GCC && in.mode == linking { // its LTO writes a makefile that breaks at a space
+		in.env = append(in.env, "TMPDIR="+in.relative(os.TempDir()))
+	}
 	in.stabilise()
 	return err
 }
@@ -127,7 +130,7 @@ func (in *invocation) runWhole(jobs int) outcome {
 		linkDepfile = in.scratchFile("d")
 		extra = []string{"-Xlinker", "--dependency-file=" + linkDepfile}
 	}
-	result := in.withHeaders(extra...)
+	result := in.withHeaders("-MD", extra...)
 	if data, err := os.ReadFile(linkDepfile); err == nil {
 		result.linked = parseLinkDepfile(data)
 	}
@@ -137,12 +140,13 @@ func (in *invocation) runWhole(jobs int) outcome {
 	return result
 }
 
-func (in *invocation) withHeaders(extra ...string) (result outcome) {
+// withHeaders runs the compiler with an option that makes it list what it reads.
+func (in *invocation) withHeaders(option string, extra ...string) (result outcome) {
 	if !in.preprocesses() {
 		return in.spawn(context.Background(), in.argv(extra...))
 	}
 	rules, err := collect(func(path string) {
-		result = in.spawn(context.Background(), in.argv(append(extra, "-MD", "-MF", path)...))
+		result = in.spawn(context.Background(), in.argv(append(extra, option, "-MF", path)...))
 	})
 	if err != nil {
 		return failure(err)

@@ -2,6 +2,7 @@ package launcher
 
 import (
 	"bytes"
+	"cmp"
 	"maps"
 	"path/filepath"
 	"slices"
@@ -19,9 +20,11 @@ type layout struct {
 	config *Config
 	cwd    string
 	up     string // from cwd to BuildDir, as "../../"; empty if cwd is not below it
+	// keepsPaths leaves the command line's paths as they are.
+	keepsPaths bool
 	// spellings maps each path that the compiler is given to the build system's name for it.
 	spellings map[string]string
-	// folders maps the variant folders that the command names to their recipes.
+	// folders maps the folders of BuildDir that the command names to their recipes.
 	folders map[string]string
 }
 
@@ -55,11 +58,14 @@ func (l *layout) relative(path string) string {
 
 // argument is relative for a path on the command line, which it remembers.
 func (l *layout) argument(path string) string {
+	if l.keepsPaths {
+		return path
+	}
 	rel := l.relative(path)
 	l.remember(rel, path)
-	if rest, ok := strings.CutPrefix(rel, l.up); ok {
+	if rest, ok := strings.CutPrefix(rel, l.up); ok && l.up != "" {
 		folder, _, _ := strings.Cut(rest, "/")
-		if name, ok := l.config.Aliases[folder]; ok && !slices.Contains(slices.Collect(maps.Values(l.folders)), name) {
+		if name := cmp.Or(l.config.Aliases[folder], folder); !slices.Contains(slices.Collect(maps.Values(l.folders)), name) {
 			l.folders[folder] = name
 		}
 	}
@@ -86,26 +92,6 @@ func (l *layout) original(path string) string {
 	}
 	if dir := l.spellings["."]; filepath.IsAbs(dir) {
 		return strings.TrimSuffix(dir, "/") + "/" + bare
-	}
-	return path
-}
-
-// portable replaces a variant's folder at the start of a relative path, for cache keys and entries.
-func (l *layout) portable(path string) string {
-	for folder, name := range l.folders {
-		if rest, ok := strings.CutPrefix(path, l.up+folder+"/"); ok {
-			return l.up + name + "@/" + rest
-		}
-	}
-	return path
-}
-
-// local undoes portable.
-func (l *layout) local(path string) string {
-	for folder, name := range l.folders {
-		if rest, ok := strings.CutPrefix(path, l.up+name+"@/"); ok {
-			return l.up + folder + "/" + rest
-		}
 	}
 	return path
 }

@@ -1,16 +1,23 @@
 package launcher
 
 import (
+	"context"
+	"os"
 	"path/filepath"
 	"slices"
 	"strings"
+	"time"
+
+	"rockbuild/internal/digest"
+	"rockbuild/internal/fsx"
 )
 
+// recogniseProbe finds the configure checks of CMake, Autoconf and Meson.
 func (in *invocation) recogniseProbe() {
 	in.probe = slices.ContainsFunc([]string{"/CMakeFiles/CMakeScratch/", "/CMakeFiles/CMakeTmp/", "/meson-private/"}, func(part string) bool {
 		return strings.Contains(in.cwd+"/", part)
 	}) || slices.ContainsFunc(in.args, func(arg string) bool {
-		return strings.HasPrefix(filepath.Base(arg), "conftest") || strings.Contains(arg, "meson-private/")
+		return strings.HasPrefix(filepath.Base(arg), "conftest.") || strings.Contains(arg, "meson-private/")
 	})
 	const prefix, digits = "cmTC_", 5
 	if _, rest, ok := strings.Cut(in.output, prefix); ok && len(rest) >= digits {
@@ -18,12 +25,76 @@ func (in *invocation) recogniseProbe() {
 	}
 }
 
-func (in *invocation) anonymous(text string) string {
-	return strings.ReplaceAll(text, in.probeName, "cmTC_?????")
+// throughProbeCache answers a CMake probe that was run before, and otherwise calls run.
+func (in *invocation) throughProbeCache(run func() outcome) outcome {
+	probes := in.config.store(ProbeDir)
+	if in.probeName == "" || probes == "" || in.special || in.mode < compiling || in.linkDepfile != "" {
+		return run()
+	}
+	start := time.Now()
+	key := in.probeKey()
+	if result, ok := in.recall(probes, key, in.output); ok {
+		return result
+	}
+	result := run()
+	if result.code == 0 || result.code == 1 && !result.accidental() {
+		in.remember(probes, key, in.output, &result, start)
+	}
+	return result
 }
 
-func (in *invocation) throughProbeCache(run func() outcome) outcome { return run() }
-func (in *invocation) studyFailure(*outcome)                        {}
-func (in *invocation) split() (outcome, bool)                       { return outcome{}, false }
-func (in *invocation) suitsCcache() bool                            { return false }
-func (in *invocation) throughCcache() outcome                       { return outcome{} }
+// accidental reports whether a failure came from the machine's state, and so answers nothing.
+func (o *outcome) accidental() bool {
+	return o.killed() || o.says("No space left", "quota exceeded", "Permission denied", "Read-only file system", "Input/output error",
+		"out of memory", "memory exhausted", "Cannot allocate", "temporarily unavailable", "Too many open files", "File too large",
+		"internal compiler error", "cannot execute", "unable to execute", "ignal", "temporary file", "output file", "while loading shared")
+}
+
+func (in *invocation) probeKey() digest.Digest {
+	var setting []string
+	for _, variable := range os.Environ() {
+		name, value, _ := strings.Cut(variable, "=")
+		switch {
+		case name == "HCC_AMDGPU_TARGET" && (in.Family != HIPCC || in.has("--offload-arch=", "--amdgpu-target=")):
+		case hasPrefix(name, "HIP", "HCC_", "ROCM_", "HSA_", "DEVICE_LIB_", "CUDA", "NVCC_", "CCC_", "GCC_", "COMPILER_PATH", "LD_RUN_PATH"):
+			setting = append(setting, variable)
+		case in.mode == linking && (name == "LIBRARY_PATH" || name == "LD_LIBRARY_PATH"):
+			setting = append(setting, name+"="+strings.Join(mapped(filepath.SplitList(value), in.portable), ":"))
+		}
+	}
+	slices.Sort(setting)
+	if in.verbose { // it prints the search folders that exist
+		search := in.searchPath()
+		for _, dir := range slices.Concat(search.quoted, search.user, search.system, in.libraryDirs, in.LibraryDirs) {
+			if fsx.Exists(dir) {
+				setting = append(setting, dir)
+			}
+		}
+	}
+	return in.key(in.args, setting...)
+}
+
+// studyFailure finds out what a failed probe read. Compilers that miss a header, and linkers that fail, write no depfile.
+func (in *invocation) studyFailure(result *outcome) {
+	again := *in
+	again.args = slices.Clone(in.args)
+	if at := slices.Index(again.args, "-o"); at >= 0 {
+		again.args = slices.Delete(again.args, at, at+2)
+	}
+	switch {
+	case len(missingHeaders(result)) > 0 && in.Family == GCC:
+		result.headers = again.withHeaders("-M", "-MG").headers
+	case len(missingHeaders(result)) > 0 && in.Family != NVCC:
+		result.headers = again.withHeaders("-MD", "-fsyntax-only", "-Xclang", "-MG").headers
+	case in.mode == linking && len(result.linked) == 0 && result.says("ld returned", "linker command failed"):
+		trace := in.spawn(context.Background(), again.argv("-o", in.scratchFile("out"), "-Xlinker", "--verbose"))
+		for line := range strings.Lines(string(trace.stdout) + string(trace.stderr)) {
+			line = strings.TrimSpace(line)
+			if _, attempt, ok := strings.Cut(line, "ttempt to open "); ok {
+				result.linked = append(result.linked, strings.TrimSuffix(strings.TrimSuffix(attempt, " succeeded"), " failed"))
+			} else if _, path, ok := strings.Cut(line, " at "); ok && strings.HasPrefix(line, "found ") {
+				result.linked = append(result.linked, path)
+			}
+		}
+	}
+}

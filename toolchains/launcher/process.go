@@ -19,9 +19,10 @@ import (
 type outcome struct {
 	code           int
 	stdout, stderr []byte
-	headers        []string // and sources, as the compiler names them
-	linked         []string // what the linker read
-	facts          *facts   // nil until they are needed
+	headers        []string   // and sources, as the compiler names them
+	linked         []string   // what the linker read
+	search         searchPath // where it is known better than from the command line
+	facts          *facts     // nil until they are needed
 	cached         bool
 	peak           int64
 	waited         time.Duration // for a slot
@@ -33,6 +34,11 @@ func (o *outcome) then(next outcome) {
 	o.stdout = slices.Concat(o.stdout, next.stdout)
 	o.stderr = slices.Concat(o.stderr, next.stderr)
 	o.headers = unique(slices.Concat(o.headers, next.headers))
+	o.linked = unique(slices.Concat(o.linked, next.linked))
+	if next.facts != nil { // a recalled outcome has these in place of linked
+		o.linked = unique(slices.Concat(o.linked, next.facts.reads))
+	}
+	o.cached = o.cached && next.cached
 	o.peak = max(o.peak, next.peak)
 }
 
@@ -59,6 +65,7 @@ func (in *invocation) spawn(ctx context.Context, argv []string, env ...string) o
 	}
 	// A launcher further down would wait for the slot that this one holds.
 	cmd.Env = slices.Concat(os.Environ(), []string{budget.Variable + "="}, in.env, env)
+	cmd.Cancel = func() error { return cmd.Process.Signal(syscall.SIGTERM) } // lets it remove its temporary files
 	cmd.SysProcAttr = &syscall.SysProcAttr{Pdeathsig: syscall.SIGTERM}
 	if err := cmd.Run(); cmd.ProcessState == nil {
 		return failure(err)
@@ -133,7 +140,10 @@ func collect(run func(path string)) ([]byte, error) {
 		data, err = io.ReadAll(reader)
 		done <- err
 	}()
-	run(fmt.Sprintf("/proc/%d/fd/%d", os.Getpid(), writer.Fd()))
+	run(pathOf(writer))
 	err = errors.Join(writer.Close(), <-done, reader.Close())
 	return data, err
 }
+
+// pathOf names an open file for child processes, also behind a wrapper that closes descriptors.
+func pathOf(file *os.File) string { return fmt.Sprintf("/proc/%d/fd/%d", os.Getpid(), file.Fd()) }

@@ -88,10 +88,6 @@ func (b *builder) toolLibraries() (names []string) {
 // installLauncher fills the folder that starts the steps' PATH.
 func (b *builder) installLauncher() error {
 	t, bin := b.task, b.task.dir.state("bin")
-	self, err := os.Executable()
-	if err != nil {
-		return err
-	}
 	config := launcher.Config{
 		Node: t.node.Name, ID: t.node.ID, BuildDir: string(b.run.dir), Aliases: map[string]string{},
 		Compilers: t.toolchain.LauncherCompilers(), Toolchain: t.toolchain.Digest(), Journal: t.dir.state("journal"),
@@ -103,7 +99,7 @@ func (b *builder) installLauncher() error {
 			config.Aliases[other.node.ID] = other.node.Name
 		}
 	}
-	err = errors.Join(fsx.Symlink(self, b.project.Launcher), fsx.WriteJSON(bin+"/"+launcher.ConfigName, config))
+	err := errors.Join(fsx.Symlink(b.run.options.Binary, b.project.Launcher), fsx.WriteJSON(bin+"/"+launcher.ConfigName, config))
 	if b.pkgConfig == "" {
 		return errors.Join(err, os.RemoveAll(bin+"/pkg-config"))
 	}

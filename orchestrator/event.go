@@ -36,7 +36,7 @@ const (
 	Notice           Kind = "notice"            // Text
 	Warning          Kind = "warning"           // Text, and perhaps Node
 	DownloadProgress Kind = "download-progress" // Text (the file), Done, Total
-	DownloadFinished Kind = "download-finished" // Text, Done
+	DownloadFinished Kind = "download-finished" // Text, Done (0 if it failed)
 	NodeStarted      Kind = "node-started"      // Node, Reasons; only for a node that runs steps
 	StepStarted      Kind = "step-started"      // Node, Step, Path (the log)
 	StepProgress     Kind = "step-progress"     // Node, Step, Done, Total

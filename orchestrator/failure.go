@@ -51,7 +51,7 @@ func (b *builder) hintFor(step Step, line string) string {
 		return slices.ContainsFunc(words, func(word string) bool { return strings.Contains(line, word) })
 	}
 	confined := b.confinement(step) != nil
-	optOut := fmt.Sprintf("or set confine = false for %s (%s).", b.task.node.Name, b.task.node.At)
+	optOut := fmt.Sprintf("or set unconfined = true for %s (%s).", b.task.node.Name, b.task.node.At)
 	switch {
 	case has("No space left on device"):
 		return "The disk is full. Free some space (`rockbuild cache prune` may help) and run again: the build resumes."

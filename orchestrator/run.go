@@ -21,6 +21,7 @@ import (
 
 // Options are the choices for one run. None of them changes what a node installs.
 type Options struct {
+	Binary     string // the path of rockbuild itself, which is the compile launcher too
 	BuildDir   BuildDir
 	Limits     budget.Limits
 	CacheLimit int64

@@ -130,7 +130,9 @@ func (a *app) options() (orchestrator.Options, error) {
 	}
 	options.Limits = budget.Limits{Jobs: cmp.Or(s.Jobs, options.Limits.Jobs), Memory: cmp.Or(memory, options.Limits.Memory)}
 	options.CacheLimit, options.Timeout = cacheLimit, timeout
-	return options, errors.Join(memoryErr, cacheErr, timeoutErr)
+	binary, binaryErr := os.Executable()
+	options.Binary = binary
+	return options, errors.Join(binaryErr, memoryErr, cacheErr, timeoutErr)
 }
 
 func parseSize(flag, text string) (int64, error) {

@@ -64,7 +64,7 @@ func (cmake) Configure(p *Project) (Step, error) {
 		}
 		defines[name] = value
 	}
-	args := []string{p.Tools["cmake"].Path, "-G" + string(p.Node.Generator), "--no-warn-unused-cli"}
+	args := []string{p.Tools["cmake"].Path, "-G" + string(p.Node.Generator)}
 	for _, name := range slices.Sorted(maps.Keys(defines)) {
 		args = append(args, defineArg(name, defines[name]))
 	}

@@ -62,7 +62,7 @@ func (s *Store) download(ctx context.Context, src recipes.Source, file string) e
 	}
 	defer func() { _ = fsx.RemoveAll(scratch) }()
 	name, partial := archiveName(src), scratch+"/download"
-	last := Progress{Name: name}
+	last := Progress{Name: src.Owner + " " + name}
 	progress := func(done, total int64) {
 		last.Done, last.Total = done, total
 		s.report(last)
@@ -76,7 +76,8 @@ func (s *Store) download(ctx context.Context, src recipes.Source, file string) e
 		err := s.get(ctx, url, src.SHA256, partial, progress)
 		if err == nil {
 			return os.Rename(partial, file)
-		} else if isFull(err) || ctx.Err() != nil {
+		}
+		if last.Done = 0; isFull(err) || ctx.Err() != nil {
 			return err
 		}
 		fmt.Fprintf(&reasons, "  %s: %s\n", redact(url), redact(err.Error()))

@@ -48,7 +48,7 @@ func TestTransientFaultsAreRetried(t *testing.T) {
 	var last Progress
 	s.Progress = func(p Progress) { last = p }
 	wantFiles(t, s, src, files{"f": "f"})
-	if requests.Load() != 4 || last != (Progress{"lib-1.tar", 2048, 2048, true}) {
+	if requests.Load() != 4 || last != (Progress{"lib lib-1.tar", 2048, 2048, true}) {
 		t.Error(requests.Load(), last)
 	}
 }

@@ -27,7 +27,9 @@ func (p *plain) Show(e orchestrator.Event) {
 	case orchestrator.Warning:
 		fmt.Fprintln(p.stderr, "warning:", Text(strings.TrimPrefix(e.Node+": "+e.Text, ": ")))
 	case orchestrator.DownloadFinished:
-		line("downloaded %s (%s)", e.Text, humanize.Bytes(uint64(e.Done)))
+		if e.Done > 0 {
+			line("downloaded %s (%s)", e.Text, humanize.Bytes(uint64(e.Done)))
+		}
 	case orchestrator.NodeStarted:
 		line("%s: building%s", e.Node, because(e.Reasons))
 	case orchestrator.StepOutput:

@@ -1,0 +1,33 @@
+version: "2"
+run:
+  tests: true
+  timeout: 15m
+linters:
+  default: standard
+  enable: [depguard, errorlint, misspell, nilerr, unconvert, unparam]
+  exclusions:
+    presets: [std-error-handling]
+  settings:
+    depguard:
+      # Imports point down: cmd, orchestrator, then three packages that do not know each other, then internal.
+      rules:
+        orchestrator:
+          files: ["**/orchestrator/**"]
+          deny: [{ pkg: rockbuild/cmd }]
+        recipes:
+          files: ["**/recipes/**"]
+          deny: [{ pkg: rockbuild/cmd }, { pkg: rockbuild/orchestrator }, { pkg: rockbuild/toolchains }, { pkg: rockbuild/stage }]
+        toolchains:
+          files: ["**/toolchains/**"]
+          deny: [{ pkg: rockbuild/cmd }, { pkg: rockbuild/orchestrator }, { pkg: rockbuild/recipes }, { pkg: rockbuild/stage }]
+        stage:
+          files: ["**/stage/**"]
+          deny: [{ pkg: rockbuild/cmd }, { pkg: rockbuild/orchestrator }, { pkg: rockbuild/recipes }, { pkg: rockbuild/toolchains }]
+        internal:
+          files: ["**/internal/**"]
+          deny: [{ pkg: rockbuild/cmd }, { pkg: rockbuild/orchestrator }, { pkg: rockbuild/recipes }, { pkg: rockbuild/toolchains }, { pkg: rockbuild/stage }]
+formatters:
+  enable: [gofmt]
+issues:
+  max-issues-per-linter: 0
+  max-same-issues: 0

@@ -1,0 +1,28 @@
+# Each target installs the Debian packages that it lacks (scripts/packages), and Go if need be.
+
+VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo unknown)
+GO = PATH="$$(scripts/find-go):$$PATH" go
+GO_BUILD = CGO_ENABLED=0 $(GO) build -trimpath -ldflags '-s -w -X main.release=$(VERSION)'
+LINT_VERSION = v2.15.0
+LINT = .tools/golangci-lint-$(LINT_VERSION)/golangci-lint
+
+.PHONY: build demo test lint
+
+build:
+	$(GO_BUILD) -o bin/rockbuild ./cmd/rockbuild
+
+demo: build
+	@scripts/need demo
+	bin/rockbuild run hiprand_tests
+
+test:
+	@scripts/need demo $(notdir $(wildcard scripts/packages/test*))
+	$(GO) test -trimpath -timeout 60m ./...
+	$(GO) test -trimpath -race ./orchestrator
+
+lint: $(LINT)
+	$(GO) vet -trimpath -tags "$(TAGS)" ./...
+	PATH="$$(scripts/find-go):$$PATH" $(LINT) run --build-tags "$(TAGS)"
+
+$(LINT):
+	GOBIN="$(CURDIR)/$(@D)" $(GO) install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@$(LINT_VERSION)

@@ -26,3 +26,5 @@ lint: $(LINT)
 
 $(LINT):
 	GOBIN="$(CURDIR)/$(@D)" $(GO) install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@$(LINT_VERSION)
+
+include $(wildcard make/*.mk)

@@ -12,6 +12,7 @@ type Event struct {
 	Step Step      `json:"step,omitempty"`
 
 	Nodes   []Planned `json:"nodes,omitempty"`
+	Cells   []Cell    `json:"cells,omitempty"`
 	Jobs    int       `json:"jobs,omitempty"`
 	State   State     `json:"state,omitempty"`
 	Reasons []string  `json:"reasons,omitempty"`
@@ -32,7 +33,7 @@ type Kind string
 
 // The kinds of event, each with the fields that it sets.
 const (
-	RunStarted       Kind = "run-started"       // Nodes, Jobs
+	RunStarted       Kind = "run-started"       // Nodes, Jobs, and Cells for a matrix
 	Notice           Kind = "notice"            // Text
 	Warning          Kind = "warning"           // Text, and perhaps Node
 	DownloadProgress Kind = "download-progress" // Text (the file), Done, Total
@@ -90,6 +91,13 @@ type Planned struct {
 	Key     string   `json:"key,omitempty"`
 	// Seconds is how long its last build took, if one is known.
 	Seconds float64 `json:"seconds,omitempty"`
+}
+
+// A Cell is one combination of a matrix.
+type Cell struct {
+	Name   string            `json:"name"`
+	Values map[string]string `json:"values"` // by axis
+	Roots  []string          `json:"roots"`  // node IDs
 }
 
 // A Compile is one source file's share of a step.

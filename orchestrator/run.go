@@ -36,6 +36,8 @@ type Options struct {
 	Targets map[string][]string
 	// Settings are compared with the last run's, to tell the user what differs.
 	Settings map[string]string
+	// Cells says which roots belong to which cell, if the graph is a matrix.
+	Cells []Cell
 	// Output asks for a StepOutput event for each line.
 	Output bool
 	// Emit receives the events, one at a time. It may be nil.
@@ -160,7 +162,7 @@ func (r *run) execute(ctx context.Context) error {
 			break
 		}
 	}
-	r.emit(Event{Kind: RunStarted, Nodes: r.planned(), Jobs: r.options.Limits.Jobs})
+	r.emit(Event{Kind: RunStarted, Nodes: r.planned(), Cells: r.options.Cells, Jobs: r.options.Limits.Jobs})
 	var failed atomic.Bool
 	err := r.walk(ctx, func(ctx context.Context, t *task, awaitDeps func()) error {
 		if r.complete(ctx, t, awaitDeps); t.state != Failed {

@@ -106,7 +106,6 @@ func (n *node) configure() (answers string, ran int) {
 		}
 		if !r.Cached {
 			ran++
-			n.t.Logf("ran: %s %s", r.Kind, r.Outputs)
 		}
 	}
 	return string(n.read("$BUILD/answers")), ran

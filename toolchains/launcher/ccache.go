@@ -65,7 +65,7 @@ func (in *invocation) runCcache(recache string) outcome {
 // ccacheSettings overrides each setting of ccache.conf that could change a result. Its size limit and servers stay.
 func (in *invocation) ccacheSettings() []string {
 	epoch := os.Getenv("SOURCE_DATE_EPOCH")
-	identity := []string{storeVersion, in.config.Toolchain.String(), in.program, in.debugCwd(), epoch}
+	identity := []string{storeVersion, in.config.Toolchain.String(), in.portable(in.program), in.debugCwd(), epoch}
 	for _, arg := range in.args {
 		if strings.Contains(arg, "-prefix-map=") { // ccache leaves their values out
 			identity = append(identity, strings.ReplaceAll(arg, in.config.BuildDir, ""))

@@ -28,6 +28,8 @@ func (s source) preprocessed() bool {
 	return s.language == "assembler" || strings.HasSuffix(s.language, "cpp-output")
 }
 
+func (s source) isHeader() bool { return strings.HasSuffix(s.language, "-header") }
+
 // A command is a compiler's command line, taken apart. Its paths are as the compiler gets them.
 type command struct {
 	Compiler
@@ -139,7 +141,7 @@ func (p *parser) operand(path string) {
 	rel := p.layout.argument(path)
 	p.layout.remember(filepath.Dir(rel), filepath.Dir(path))
 	p.sources = append(p.sources, source{rel, language})
-	p.special = p.special || path == "-" || strings.HasSuffix(language, "-header")
+	p.special = p.special || path == "-" || source{rel, language}.isHeader()
 	p.emit(rel)
 }
 

@@ -29,7 +29,7 @@ type Config struct {
 	Toolchain digest.Digest
 	// Journal is the file that each command appends its record to.
 	Journal string
-	// CacheDir holds device code and probe results. Empty turns both caches off.
+	// CacheDir holds DeviceDir and ProbeDir. Empty turns both caches off.
 	CacheDir string
 	// Ccache is the path of ccache, or empty.
 	Ccache string

@@ -85,6 +85,20 @@ func (in *invocation) stabilise() {
 		}
 	}
 	in.args = append(in.args, flags...)
+	if in.Family == NVCC && len(in.sources) == 1 && in.mode >= compiling {
+		in.stabiliseCUDA(seed)
+	}
+}
+
+// stabiliseCUDA deals with nvcc's two habits: it names symbols after the source's
+// real path, and its temporary files, whose names reach the object, after its process.
+func (in *invocation) stabiliseCUDA(seed string) {
+	name := "--orig_src_path_name=" + seed + ".cu"
+	in.args = append(in.args, "-Xcudafe", name, "-Xcicc", name)
+	if dir := ".nvcc-" + seed; !in.has("--keep", "-keep", "--save-temps", "-save-temps") && os.MkdirAll(dir, 0o777) == nil {
+		in.scratch = append(in.scratch, dir)
+		in.args = append(in.args, "--keep", "--keep-dir", dir)
+	}
 }
 
 // parallelism finds the option by which the command starts several processes, and how many it asks for.
@@ -92,7 +106,7 @@ func (c *command) parallelism(args []string) (index, jobs int) {
 	for i, arg := range slices.Backward(args) {
 		name, value, _ := strings.Cut(arg, "=")
 		if name == "-parallel-jobs" || name == "--offload-jobs" || name == "-flto-jobs" ||
-			name == "-flto" && value != "" && c.Family == GCC && c.mode == linking {
+			name == "-flto" && c.Family == GCC && c.mode == linking {
 			if jobs, _ = strconv.Atoi(value); jobs < 1 {
 				jobs = runtime.NumCPU()
 			}

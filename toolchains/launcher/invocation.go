@@ -13,6 +13,7 @@ import (
 	"strings"
 	"time"
 
+	"rockbuild/internal/cpu"
 	"rockbuild/internal/fsx"
 )
 
@@ -88,7 +89,8 @@ func (in *invocation) prepare() (err error) {
 		in.stdin, err = io.ReadAll(os.Stdin)
 	}
 	in.env = []string{"PWD=" + anyCwd}
-	if slices.ContainsFunc(in.args, isProfiling) {
+	// These outputs lead back to files from another working directory.
+	if slices.ContainsFunc(in.args, isProfiling) || in.Family != GCC && (in.has("-emit-pch") || slices.ContainsFunc(in.sources, source.isHeader)) {
 		in.env = []string{"PWD=" + in.cwd}
 	}
 	if in.Family == GCC && in.mode == linking { // its LTO writes a makefile that breaks at a space
@@ -193,6 +195,9 @@ func (in *invocation) record(result *outcome, start time.Time) Record {
 		if !fsx.Within(path, temporary) {
 			record.Reads = append(record.Reads, path)
 		}
+	}
+	if slices.ContainsFunc(in.args, isNative) {
+		record.Reads = append(record.Reads, cpu.InfoPath)
 	}
 	for _, path := range found.absent {
 		if !fsx.Within(path, in.config.BuildDir) {

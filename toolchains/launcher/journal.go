@@ -28,6 +28,7 @@ type Record struct {
 	Source  string // of a compile
 	Outputs []string
 	// Reads lists every source, header, library, start file and linker script, but no temporary file.
+	// cpu.InfoPath stands for -march=native.
 	Reads []string
 	// Absent lists the host paths whose appearing could change the result.
 	Absent     []string
@@ -35,7 +36,7 @@ type Record struct {
 	Failed     bool
 	Cached     bool // nothing was compiled or linked
 	Start      time.Time
-	Duration   time.Duration // without the wait for a slot
+	Duration   time.Duration // from when it had its first slot
 	PeakMemory int64         // bytes, of the largest process
 }
 

@@ -4,6 +4,7 @@ import (
 	"debug/elf"
 	"fmt"
 	"os"
+	"os/exec"
 	"slices"
 	"strings"
 	"testing"
@@ -33,6 +34,54 @@ func TestOutputIsTheSameEverywhere(t *testing.T) {
 			wantSame(t, a, b, "$BUILD/a.o", "$BUILD/b.o", "$BUILD/c.o", "$BUILD/a", "$BUILD/both")
 			b.wantText(b.tool("$BUILD/a", ""), "../src/a.c ../../dep/stage/include/dep.h ", "dep/stage/include/far.h ", "lib/src/own.hJan  2 1970")
 		})
+	}
+}
+
+func TestCUDAObjectIsTheSameEverywhere(t *testing.T) {
+	nvcc, err := exec.LookPath("nvcc")
+	if err != nil {
+		t.Skip("needs nvcc")
+	}
+	a, b := newNode(t), newNode(t, elsewhere)
+	for _, flags := range []string{"-g", "-rdc=true"} {
+		for _, n := range []*node{a, b} {
+			n.Compilers = map[string]Compiler{nvcc: {Family: NVCC}}
+			n.write("$DEP/include/device.h", "", "$SRC/a.cu", "#ifdef __CUDA_ARCH__\n#include <device.h>\n#endif\n"+
+				"namespace { __global__ void k(int *p) { *p = __FILE__[*p]; } }\nvoid f() { int unused; k<<<1, 1>>>(0); }")
+			n.wantText(n.run(nvcc+" -ccbin "+gxx+" -I$DEP/include -x cu -c $SRC/a.cu -o a.o "+flags), "$SRC/a.cu(5): warning")
+			n.wantPaths(n.last().Reads, "$DEP/include/device.h")
+		}
+		wantSame(t, a, b, "$BUILD/a.o")
+	}
+}
+
+func TestCMakeBuildIsTheSameEverywhereAndIncremental(t *testing.T) {
+	for compiler, generator := range map[string]string{gcc: "Unix Makefiles", clang: "Ninja"} {
+		a, b := newNode(t), newNode(t, elsewhere, sharing(t))
+		for _, n := range []*node{a, b} {
+			n.env = append(n.env, "CMAKE_GENERATOR="+generator, "CC="+compiler,
+				"CMAKE_C_COMPILER_LAUNCHER="+n.launcher(), "CMAKE_C_LINKER_LAUNCHER="+n.launcher())
+			n.write("$SRC/in", "#define N 1", "$SRC/main.c", "int f(void); int main(void) { return printf(\"%d\", f()) < 0; }",
+				"$SRC/sub/f.c", "#include <made.h>\nint f(void) { return N; }", "$SRC/sub/CMakeLists.txt", `
+				add_custom_command(OUTPUT "$SRC/made.h" COMMAND cp "$SRC/in" "$SRC/made.h" DEPENDS "$SRC/in")
+				add_library(f SHARED f.c "$SRC/made.h")
+				target_include_directories(f PRIVATE ..)`, "$SRC/CMakeLists.txt", `
+				cmake_minimum_required(VERSION 3.21)
+				project(p C)
+				set(CMAKE_BUILD_RPATH_USE_ORIGIN ON)
+				add_subdirectory(sub)
+				add_executable(main main.c)
+				target_precompile_headers(main PRIVATE <stdio.h>)
+				target_link_libraries(main f)`)
+			n.tool("cmake", "-DCMAKE_BUILD_TYPE=Debug $SRC")
+			n.tool("cmake", "--build .")
+		}
+		wantSame(t, a, b, "$BUILD/sub/libf.so", "$BUILD/main")
+		if output := b.tool("cmake", "--build ."); strings.Contains(output, "Building") {
+			t.Errorf("a second build did:\n%s", output)
+		}
+		b.write("$SRC/in", "#define N 2").tool("cmake", "--build .")
+		b.wantText(b.tool("$BUILD/main", ""), "2")
 	}
 }
 
@@ -79,6 +128,9 @@ func TestJournalListsReadsAndAbsentFiles(t *testing.T) {
 			t.Errorf("record %+v", r)
 		}
 		n.wantPaths(r.Absent, "$HOST/early/libm.so", "$HOST/early/libm.a", "$HOST/early/libc.so")
+
+		n.run(flags + "-march=native -c $SRC/b.c")
+		n.wantPaths(n.last().Reads, "/proc/cpuinfo")
 
 		n.run(flags + "$SRC/a.c $SRC/b.c -o a")
 		r = n.last()

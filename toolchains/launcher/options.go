@@ -72,12 +72,16 @@ func takesValue(arg string, family Family) bool {
 
 // isSpecial reports whether arg adds inputs or outputs, or ties the result to this machine or moment.
 func isSpecial(arg string) bool {
-	return strings.HasSuffix(arg, "=native") || isProfiling(arg) || hasPrefix(arg,
+	return isNative(arg) || isProfiling(arg) || hasPrefix(arg,
 		"-save-", "--save-", "-gsplit-dwarf", "-ftime-", "-fstack-usage", "-fdump-", "-fcallgraph-info", "-fopt-info",
 		"-fsave-optimization-record", "-foptimization-record", "--serialize-diagnostics", "-MJ", "-aux-info", "-fproc-stat-report",
 		"-fprofile-", "-fauto-profile", "-fbranch-probabilities", "-fplugin", "-fpass-plugin", "-fmodule", "-fcxx-modules", "-fprebuilt-",
 		"-frecord-command-line", "-grecord-command-line", "-Xclang", "-Xpreprocessor", "-Xassembler", "-Xarch_", "-Xoffload-", "-Wa,-a", "-Wa,-I", "-Wp,-I", "-Wp,-i",
 		"-B", "-iprefix", "-iwithprefix", "-isystem-after", "-cxx-isystem", "-ivfsoverlay", "-wrapper", "--config", "-resource-dir", "--ld-path", "--gcc-")
+}
+
+func isNative(arg string) bool {
+	return strings.HasSuffix(arg, "=native") && !strings.HasPrefix(arg, "-D")
 }
 
 // isProfiling reports whether arg makes a program write counts beside its objects, by their absolute path.

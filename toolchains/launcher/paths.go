@@ -134,7 +134,11 @@ func (l *layout) diagnostics(text []byte) []byte {
 	for line := range bytes.Lines(text) {
 		for part := range bytes.SplitAfterSeq(line, []byte(":")) {
 			if name, ok := bytes.CutSuffix(part, []byte(":")); ok && bytes.ContainsRune(name, '.') {
-				part = []byte(l.restoreEnd(string(name)) + ":")
+				file := string(name)
+				if strings.HasSuffix(file, ")") { // nvcc's "FILE(12):"
+					file = file[:max(strings.LastIndexByte(file, '('), 0)]
+				}
+				part = append([]byte(l.restoreEnd(file)), part[len(file):]...)
 			}
 			out = append(out, part...)
 		}

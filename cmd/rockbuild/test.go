@@ -1,5 +1,137 @@
 package main
 
-import "github.com/spf13/cobra"
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"fmt"
+	"io"
+	"os"
+	"regexp"
+	"slices"
+	"strings"
+	"time"
 
-func (a *app) testCommand() *cobra.Command { return &cobra.Command{Use: "test", Hidden: true} }
+	"github.com/spf13/cobra"
+
+	"rockbuild/cmd/rockbuild/output"
+	"rockbuild/internal/fsx"
+	"rockbuild/orchestrator"
+	"rockbuild/orchestrator/suite"
+)
+
+type testOptions struct {
+	filter, exclude, junit string
+	timeout                time.Duration
+	strict                 bool
+}
+
+func (a *app) testCommand() *cobra.Command {
+	var o testOptions
+	command := &cobra.Command{
+		Use:   "test [NAME...]",
+		Short: "Build recipes and run their tests",
+		Long: `Runs ctest, meson test, make check, or the recipe's test.command.
+Tests that need a GPU are skipped on a machine that has none.`,
+		Example:           "  rockbuild test hiprand_tests --filter 'api|kernel' --junit results.xml",
+		ValidArgsFunction: a.completeRecipes,
+		RunE:              func(command *cobra.Command, names []string) error { return a.test(command.Context(), names, o) },
+	}
+	set := command.Flags()
+	set.StringVarP(&o.filter, "filter", "R", "", "run only the tests whose names match this `regexp`")
+	set.StringVarP(&o.exclude, "exclude", "E", "", "leave out the tests whose names match this `regexp`")
+	set.DurationVar(&o.timeout, "test-timeout", 0, "longest `duration` of one test")
+	set.StringVar(&o.junit, "junit", "", "write the results to this `file` as JUnit XML")
+	set.BoolVar(&o.strict, "strict", false, "fail also if a recipe has no tests, or all of them are skipped")
+	return command
+}
+
+func (o testOptions) selection() (selection orchestrator.TestOptions, err error) {
+	compile := func(flag, pattern string) *regexp.Regexp {
+		compiled, compileErr := regexp.Compile(pattern)
+		if compileErr != nil {
+			err = usagef("%s takes a regular expression: %v", flag, compileErr)
+		} else if pattern == "" {
+			return nil
+		}
+		return compiled
+	}
+	selection = orchestrator.TestOptions{Include: compile("--filter", o.filter), Exclude: compile("--exclude", o.exclude), Timeout: o.timeout}
+	return selection, err
+}
+
+func (a *app) test(ctx context.Context, names []string, o testOptions) error {
+	selection, err := o.selection()
+	if err != nil {
+		return err
+	}
+	graph, err := a.resolve(names)
+	if err != nil {
+		return err
+	}
+	var results []orchestrator.TestResult
+	err = a.withOutput(func(options orchestrator.Options) (err error) {
+		results, err = orchestrator.RunTests(ctx, graph, a.machine, options, selection)
+		return err
+	})
+	if results == nil || ctx.Err() != nil {
+		return err
+	}
+	for _, result := range results {
+		a.showTestResult(result)
+	}
+	if o.junit != "" {
+		if err := fsx.Write(o.junit, func(w io.Writer) error { return orchestrator.WriteJUnit(w, results) }); err != nil {
+			return err
+		}
+	}
+	if o.filter != "" && !slices.ContainsFunc(results, func(r orchestrator.TestResult) bool { return r.Outcome != suite.NoTests }) {
+		return fmt.Errorf("no test matches --filter %q", o.filter)
+	}
+	if i := slices.IndexFunc(results, func(r orchestrator.TestResult) bool { return r.Outcome != suite.Passed }); o.strict && i >= 0 {
+		return cmp.Or(err, fmt.Errorf("no test of %s ran, which --strict forbids", results[i].Node))
+	}
+	return err
+}
+
+func (a *app) showTestResult(result orchestrator.TestResult) {
+	if a.flags.json {
+		_ = json.NewEncoder(os.Stdout).Encode(struct {
+			Kind string `json:"kind"`
+			orchestrator.TestResult
+		}{"test-result", result})
+		return
+	}
+	var counts, details []string
+	for _, outcome := range []suite.Outcome{suite.Passed, suite.Failed, suite.Skipped} {
+		if n := suite.Count(result.Cases, outcome); n > 0 {
+			counts = append(counts, fmt.Sprintf("%d %s", n, outcome))
+		}
+	}
+	summary := strings.Join(counts, ", ") + " in " + output.Duration(result.Seconds)
+	if result.Outcome != suite.Passed && result.Outcome != suite.Failed {
+		summary = result.Reason
+	}
+	for _, c := range result.Cases {
+		if c.Outcome == suite.Failed && result.Outcome == suite.Failed {
+			details = append(details, fmt.Sprintf("  %s: %s", c.Name, c.Reason))
+			details = append(details, lastLines(c.Output)...)
+		}
+	}
+	if f := result.Failure; f != nil && f.Log != "" {
+		details = append(details, "  Log: "+f.Log, "  To repeat the step by hand: "+f.Repeat)
+	}
+	verdict := map[suite.Outcome]string{
+		suite.Passed: "tests passed", suite.Failed: "tests FAILED", suite.Skipped: "tests skipped", suite.NoTests: "no tests", suite.NotBuilt: "not tested",
+	}[result.Outcome]
+	fmt.Println(output.Text(strings.Join(append([]string{fmt.Sprintf("%s: %s (%s)", result.Node, verdict, summary)}, details...), "\n")))
+}
+
+// lastLines quotes the end of a test's output.
+func lastLines(text string) (lines []string) {
+	const most = 10
+	for line := range strings.Lines(strings.TrimSpace(text)) {
+		lines = append(lines, "    | "+strings.TrimRight(line, "\n"))
+	}
+	return lines[max(0, len(lines)-most):]
+}

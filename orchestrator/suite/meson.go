@@ -1,0 +1,73 @@
+package suite
+
+import (
+	"encoding/json"
+	"fmt"
+	"os"
+	"slices"
+	"strconv"
+	"strings"
+
+	"rockbuild/internal/fsx"
+	"rockbuild/orchestrator/buildsys"
+)
+
+// MesonLogs is the folder of a build tree that `meson test` writes to.
+const MesonLogs = "meson-logs"
+
+// Meson runs `meson test`. It returns nil if the project has no test that the selection wants.
+func Meson(p *buildsys.Project, selection Selection) (*Suite, error) {
+	tests, err := fsx.ReadJSON[[]struct{ Name string }](p.Build + "/meson-info/intro-tests.json")
+	var names []string
+	for _, test := range tests {
+		if selection.Wants(test.Name) {
+			names = append(names, test.Name)
+		}
+	}
+	if len(names) == 0 {
+		return nil, err
+	}
+	args := []string{p.Tools["meson"].Path, "test", "--print-errorlogs", "--num-processes", strconv.Itoa(p.Jobs)}
+	if selection.Timeout > 0 { // Meson itself can only scale the limits that the project gives
+		args = append(args, fmt.Sprintf("--wrapper=timeout --verbose --kill-after=5 %f", selection.Timeout.Seconds()))
+	}
+	if len(names) < len(tests) {
+		slices.Sort(names)
+		args = append(append(args, "--"), slices.Compact(names)...)
+	}
+	// A wrapper changes the report's name.
+	report := p.Build + "/" + MesonLogs + "/testlog.json"
+	if selection.Timeout > 0 {
+		report = strings.TrimSuffix(report, ".json") + "-timeout.json"
+	}
+	return &Suite{
+		Step:  buildsys.Step{Commands: []buildsys.Command{{Dir: p.Build, Args: args}}},
+		Cases: func() ([]Case, error) { return mesonCases(report) },
+	}, os.RemoveAll(report)
+}
+
+func mesonCases(report string) (cases []Case, _ error) {
+	file, err := os.Open(report)
+	if err != nil {
+		return nil, err
+	}
+	defer file.Close()
+	for decoder := json.NewDecoder(file); decoder.More(); {
+		var test struct {
+			Name, Result, Stdout, Stderr string
+			Duration                     float64
+		}
+		if err := decoder.Decode(&test); err != nil {
+			return cases, fmt.Errorf("%s: %w", report, err)
+		}
+		found := Case{Name: test.Name, Outcome: Failed, Reason: test.Result, Seconds: test.Duration, Output: test.Stdout + test.Stderr}
+		switch test.Result {
+		case "OK", "EXPECTEDFAIL":
+			found.Outcome, found.Reason = Passed, ""
+		case "SKIP", "IGNORED":
+			found.Outcome = Skipped
+		}
+		cases = append(cases, found)
+	}
+	return cases, nil
+}

@@ -1,0 +1,73 @@
+// Package suite knows how to start each test runner, and how to read what it found.
+package suite
+
+import (
+	"regexp"
+	"time"
+
+	"rockbuild/orchestrator/buildsys"
+)
+
+// An Outcome is how a test, or all tests of a node, ended.
+type Outcome string
+
+// The outcomes. The last two are for nodes only.
+const (
+	Passed   Outcome = "passed"
+	Failed   Outcome = "failed"
+	Skipped  Outcome = "skipped"
+	NoTests  Outcome = "no-tests"
+	NotBuilt Outcome = "not-built"
+)
+
+// A Case is one test.
+type Case struct {
+	Name    string  `json:"name"`
+	Outcome Outcome `json:"outcome"`
+	Reason  string  `json:"reason,omitempty"`
+	Seconds float64 `json:"seconds"`
+	Output  string  `json:"-"`
+}
+
+// A Selection says which tests run, and for how long. The zero value runs all, with no limit.
+type Selection struct {
+	Include, Exclude *regexp.Regexp
+	Timeout          time.Duration // for each test
+}
+
+// Wants reports whether the filters let a test through.
+func (s Selection) Wants(name string) bool {
+	return (s.Include == nil || s.Include.MatchString(name)) && (s.Exclude == nil || !s.Exclude.MatchString(name))
+}
+
+// A Suite is a step that runs tests.
+type Suite struct {
+	buildsys.Step
+	// Whole is set if the runner cannot select or time single tests. It then counts as one test, named as its recipe.
+	Whole bool
+	// Cases reads the results once the step has ended, well or not. It may be nil.
+	Cases func() ([]Case, error)
+}
+
+// SkipCode is the exit code by which a test says that it was skipped, as in Automake and Meson.
+const SkipCode = 77
+
+// Count returns how many cases ended in one way.
+func Count(cases []Case, outcome Outcome) (n int) {
+	for _, c := range cases {
+		if c.Outcome == outcome {
+			n++
+		}
+	}
+	return n
+}
+
+// Overall is Passed only if some test passed and none failed.
+func Overall(cases []Case) Outcome {
+	for _, outcome := range []Outcome{Failed, Passed, Skipped} {
+		if Count(cases, outcome) > 0 {
+			return outcome
+		}
+	}
+	return NoTests
+}

@@ -4,50 +4,54 @@ import (
 	"fmt"
 	"io"
 	"strings"
+	"time"
 
 	"github.com/dustin/go-humanize"
 
 	"rockbuild/orchestrator"
 )
 
+// heartbeat is the longest that a running step goes unmentioned. CI systems end jobs that fall silent.
+const heartbeat = 30 * time.Second
+
 // plain prints a line for each thing that happens.
 type plain struct {
+	*progress
 	stdout, stderr io.Writer
-	states         map[orchestrator.State]int
-	failures       []orchestrator.Event
-	dists          []string
-	finished       *orchestrator.Event
 }
 
-func (p *plain) Show(e orchestrator.Event) {
-	line := func(format string, args ...any) { fmt.Fprintln(p.stdout, Text(fmt.Sprintf(format, args...))) }
-	switch e.Kind {
-	case orchestrator.Notice:
-		fmt.Fprintln(p.stderr, "note:", Text(e.Text))
-	case orchestrator.Warning:
-		fmt.Fprintln(p.stderr, "warning:", Text(strings.TrimPrefix(e.Node+": "+e.Text, ": ")))
-	case orchestrator.DownloadFinished:
-		if e.Done > 0 {
-			line("downloaded %s (%s)", e.Text, humanize.Bytes(uint64(e.Done)))
-		}
-	case orchestrator.NodeStarted:
-		line("%s: building%s", e.Node, because(e.Reasons))
-	case orchestrator.StepOutput:
-		line("%s %s | %s", e.Node, e.Step, e.Text)
-	case orchestrator.StepFinished:
-		if e.ExitCode == 0 {
-			line("%s: %s took %s", e.Node, e.Step, Duration(e.Seconds))
-		}
-	case orchestrator.NodeFinished:
-		p.states[e.State]++
-		if line("%s: %s", e.Node, outcome(e)); e.Failure != nil {
-			p.failures = append(p.failures, e)
-		}
-	case orchestrator.DistReady:
-		p.dists = append(p.dists, e.Path)
-	case orchestrator.RunFinished:
-		p.finished = &e
+func (p *plain) show(e orchestrator.Event) {
+	if line, to := p.lineFor(e); line != "" {
+		fmt.Fprintln(to, line)
 	}
+}
+
+// lineFor says what to print for an event, if anything, and where.
+func (p *plain) lineFor(e orchestrator.Event) (line string, to io.Writer) {
+	switch to = p.stdout; {
+	case e.Kind == orchestrator.Notice:
+		line, to = "note: "+e.Text, p.stderr
+	case e.Kind == orchestrator.Warning:
+		line, to = "warning: "+strings.TrimPrefix(e.Node+": "+e.Text, ": "), p.stderr
+	case e.Kind == orchestrator.DownloadFinished && e.Done > 0:
+		line = fmt.Sprintf("downloaded %s (%s)", e.Text, humanize.Bytes(uint64(e.Done)))
+	case e.Kind == orchestrator.NodeStarted:
+		line = e.Node + ": building" + because(e.Reasons) + p.forCells(e.Node)
+	case e.Kind == orchestrator.StepOutput:
+		line = fmt.Sprintf("%s %s | %s", e.Node, e.Step, e.Text)
+	case e.Kind == orchestrator.StepFinished && e.ExitCode == 0:
+		line = fmt.Sprintf("%s: %s took %s", e.Node, e.Step, Duration(e.Seconds))
+	case e.Kind == orchestrator.NodeFinished:
+		line = e.Node + ": " + outcome(e)
+	}
+	return Text(line), to
+}
+
+func (p *plain) forCells(id string) string {
+	if cells := p.node(id).cells; len(cells) > 0 {
+		return " for " + ShortReason(cells)
+	}
+	return ""
 }
 
 func because(reasons []string) string {
@@ -75,38 +79,52 @@ func outcome(e orchestrator.Event) string {
 	return "stopped"
 }
 
-func (p *plain) Close() {
-	for _, e := range p.failures {
-		fmt.Fprint(p.stderr, Text(failureReport(e.Node, e.Failure)))
-	}
-	if p.finished == nil {
-		return
-	}
-	var counts []string
-	for _, state := range []orchestrator.State{
-		orchestrator.Built, orchestrator.Cached, orchestrator.Current, orchestrator.Partial,
-		orchestrator.Failed, orchestrator.Skipped, orchestrator.Interrupted,
-	} {
-		if n := p.states[state]; n > 0 {
-			counts = append(counts, fmt.Sprintf("%d %s", n, strings.ReplaceAll(string(state), "-", " ")))
+func (p *plain) tick(now time.Time) {
+	beat := func(a *activity, format string, detail func() string) {
+		if now.Sub(a.mentioned) >= heartbeat {
+			a.mentioned = now
+			fmt.Fprintln(p.stdout, Text(fmt.Sprintf(format, a.name, detail(), now.Sub(a.since).Truncate(time.Second))))
 		}
 	}
-	fmt.Fprintf(p.stdout, "%s in %s\n", strings.Join(counts, ", "), Duration(p.finished.Seconds))
-	for _, dist := range p.dists {
-		fmt.Fprintln(p.stdout, "dist:", dist)
+	for _, a := range p.downloads {
+		beat(a, "still downloading %s (%s) after %s", a.sizeText)
+	}
+	for _, a := range p.running {
+		beat(a, "%s: still in %s after %s", a.stepText)
 	}
 }
 
-func failureReport(node string, f *orchestrator.Failure) string {
+func (p *plain) close() {
+	for _, e := range p.failures {
+		fmt.Fprint(p.stderr, p.failureReport(e))
+	}
+	if !p.finished {
+		return
+	}
+	fmt.Fprintln(p.stdout, p.tally())
+	if len(p.cells) > 0 {
+		fmt.Fprintln(p.stdout)
+		Table(p.stdout, p.cellRows())
+		return
+	}
+	for _, dist := range p.dists {
+		fmt.Fprintln(p.stdout, Text("dist: "+dist))
+	}
+}
+
+func (p *plain) failureReport(e orchestrator.Event) string {
 	var report strings.Builder
-	fmt.Fprintf(&report, "\n%s: %s\n", node, f.Message)
+	f := e.Failure
+	fmt.Fprintf(&report, "\n%s: %s\n", e.Node, f.Message)
 	for _, line := range f.Excerpt {
 		fmt.Fprintf(&report, "  | %s\n", line)
 	}
-	for _, row := range [][2]string{{"", f.Hint}, {"Log: ", f.Log}, {"To repeat the step by hand: ", f.Repeat}} {
+	for _, row := range [][2]string{
+		{"", f.Hint}, {"Cell: ", ShortReason(p.node(e.Node).cells)}, {"Log: ", f.Log}, {"To repeat the step by hand: ", f.Repeat},
+	} {
 		if row[1] != "" {
 			fmt.Fprintf(&report, "  %s%s\n", row[0], row[1])
 		}
 	}
-	return report.String() + "\n"
+	return Text(report.String() + "\n")
 }

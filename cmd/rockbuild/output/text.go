@@ -3,21 +3,50 @@ package output
 import (
 	"fmt"
 	"io"
+	"regexp"
 	"strings"
+	"sync"
 	"text/tabwriter"
 	"time"
 	"unicode"
 )
 
-// Text makes text from a recipe or a build safe to print: it can hold no control character but newline and tab.
+// Text makes text from a recipe or a build safe to print. It can then hold no
+// control character but newline and tab, and nothing that a CI runner takes for a command.
 func Text(text string) string {
-	return strings.Map(func(r rune) rune {
-		if unicode.IsControl(r) && r != '\n' && r != '\t' {
+	if strings.Contains(text, "\x1b") {
+		text = escapeSequence().ReplaceAllString(text, "")
+	}
+	text = strings.Map(func(r rune) rune {
+		if isHidden(r) {
 			return -1
 		}
 		return r
 	}, text)
+	// GitHub's runner obeys ##[ anywhere in a line, and :: at its start. Azure's obeys ##vso[.
+	text = strings.ReplaceAll(strings.ReplaceAll(text, "##[", "## ["), "##vso[", "## vso[")
+	if strings.Contains(text, "::") {
+		text = leadingColons().ReplaceAllString(text, "$1: :")
+	}
+	return text
 }
+
+var (
+	escapeSequence = sync.OnceValue(func() *regexp.Regexp {
+		return regexp.MustCompile(`\x1b(\[[0-?]*[ -/]*[@-~]|\][^\a\x1b\n]*(\a|\x1b\\))`)
+	})
+	leadingColons = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`(?m)^([\t\pZ]*)::`) })
+)
+
+// isHidden is true of characters that act without showing, or that a comparison of strings may pass over.
+func isHidden(r rune) bool {
+	if r < unicode.MaxASCII {
+		return r < ' ' && r != '\n' && r != '\t'
+	}
+	return unicode.In(r, unicode.Cc, unicode.Cf, unicode.Zl, unicode.Zp, unicode.Variation_Selector, unicode.Other_Default_Ignorable_Code_Point)
+}
+
+func oneLine(text string) string { return strings.Join(strings.Fields(Text(text)), " ") }
 
 // Table prints rows in aligned columns.
 func Table(w io.Writer, rows [][]string) {
@@ -26,7 +55,7 @@ func Table(w io.Writer, rows [][]string) {
 	for _, row := range rows {
 		cells := make([]string, len(row))
 		for i, cell := range row {
-			cells[i] = strings.Join(strings.Fields(Text(cell)), " ")
+			cells[i] = oneLine(cell)
 		}
 		fmt.Fprintln(table, strings.Join(cells, "\t"))
 	}

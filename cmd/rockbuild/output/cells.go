@@ -1,0 +1,69 @@
+package output
+
+import (
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"rockbuild/orchestrator"
+)
+
+// A cellResult is how one cell of a matrix ended.
+type cellResult struct {
+	orchestrator.Cell
+	State   orchestrator.State `json:"state"`
+	Seconds float64            `json:"seconds"` // of all its nodes, shared ones too
+	Dists   []string           `json:"dists,omitempty"`
+}
+
+// cellResults gives each cell the worst state of its nodes. A cell without nodes was left out.
+func (p *progress) cellResults() (results []cellResult) {
+	worstFirst := []orchestrator.State{
+		orchestrator.Failed, orchestrator.Interrupted, orchestrator.Skipped, orchestrator.Built, orchestrator.Cached, orchestrator.Current,
+	}
+	for _, cell := range p.cells {
+		result, nodes := cellResult{Cell: cell, State: orchestrator.Skipped}, p.closure(cell.Roots)
+		for _, state := range slices.Backward(worstFirst) {
+			if slices.ContainsFunc(nodes, func(n *node) bool { return n.outcome == state }) {
+				result.State = state
+			}
+		}
+		for _, n := range nodes {
+			if result.Seconds += n.took; n.dist != "" && slices.Contains(cell.Roots, n.Node) {
+				result.Dists = append(result.Dists, n.dist)
+			}
+		}
+		results = append(results, result)
+	}
+	return results
+}
+
+// cellRows is the table of a matrix's cells, from its heading to its total.
+func (p *progress) cellRows() [][]string {
+	rows := [][]string{{"CELL", "STATUS", "TIME", "DIST"}}
+	here, _ := os.Getwd()
+	var passed int
+	for _, cell := range p.cellResults() {
+		status := words(cell.State)
+		if cell.State == orchestrator.Failed {
+			status = "FAILED"
+		} else if cell.State.HasStage() {
+			passed++
+		}
+		for i, dist := range cell.Dists {
+			cell.Dists[i], _ = relativeTo(here, dist)
+		}
+		rows = append(rows, []string{cell.Name, status, Duration(cell.Seconds), strings.Join(cell.Dists, " ")})
+	}
+	return append(rows, []string{"total", fmt.Sprintf("%d of %d ok", passed, len(p.cells)), Duration(p.seconds), ""})
+}
+
+// relativeTo shortens an absolute path if it is inside dir.
+func relativeTo(dir, path string) (_ string, inside bool) {
+	if relative, err := filepath.Rel(dir, path); err == nil && filepath.IsAbs(path) && filepath.IsLocal(relative) {
+		return relative, true
+	}
+	return path, false
+}

@@ -1,6 +1,7 @@
 package recipes
 
 import (
+	"slices"
 	"strings"
 	"testing"
 )
@@ -16,16 +17,13 @@ build_deps = ["dep"]
 [matrices.app]
 `
 
-func cellsOf(t *testing.T, f *File) (cells []Cell, names []string) {
+func cellsOf(t *testing.T, f *File) ([]Cell, []string) {
 	t.Helper()
 	cells, err := f.Cells("")
 	if err != nil {
 		t.Fatal(err)
 	}
-	for _, cell := range cells {
-		names = append(names, cell.Name)
-	}
-	return cells, names
+	return cells, namesOf(cells)
 }
 
 func TestIncludeAndExcludeAsInGitHubActions(t *testing.T) {
@@ -75,4 +73,49 @@ axes.defines.X = [true]
 	alone, _, err := f.ResolveMatrix([]Cell{last}, Settings{}, nil)
 	equal(t, err, nil)
 	equal(t, alone.Nodes, []*Node{dep, app})
+}
+
+func namesOf(cells []Cell) (names []string) {
+	for _, cell := range cells {
+		names = append(names, cell.Name)
+	}
+	return names
+}
+
+func TestCellFilter(t *testing.T) {
+	cells, _ := cellsOf(t, load(t, project+`axes = { compiler = ["gcc", "clang"], c_standard = [99, 11, 17], defines.X = [true, false] }`))
+	chosen, err := CellFilter{Names: []string{"gcc-*"}, Values: []string{"c_standard=99", "c_standard=17", "defines.X=ON"}}.Apply(cells)
+	equal(t, err, nil)
+	equal(t, namesOf(chosen), []string{"gcc-c99-X=ON", "gcc-c17-X=ON"})
+	for want, filter := range map[string]CellFilter{
+		`no cell is named "icc*"`:        {Names: []string{"gcc-*", "icc*"}},
+		`Did you mean "compiler"?`:       {Values: []string{"compilr=gcc"}},
+		`Use one of: 11, 17, 99.`:        {Values: []string{"c_standard=99", "c_standard=23"}},
+		`no cell passes all of the filt`: {Names: []string{"gcc-*"}, Values: []string{"compiler=clang"}},
+	} {
+		if _, err := filter.Apply(cells); err == nil || !strings.Contains(err.Error(), want) {
+			t.Errorf("%v: got %v, want %q", filter, err, want)
+		}
+	}
+}
+
+func TestShardsAreEvenAndKeepSharedNodesTogether(t *testing.T) {
+	f := load(t, project+`axes = { compiler = ["gcc", "clang"], c_standard = [99, 11, 17], bits = [32, 64] }`)
+	cells, names := cellsOf(t, f)
+	for count := 1; count <= len(cells)+2; count++ {
+		var all []string
+		for index := range count {
+			shard := Shard(cells, index, count)
+			if size := len(shard) - len(cells)/count; size != 0 && size != 1 {
+				t.Errorf("shard %d of %d has %d cells", index, count, len(shard))
+			}
+			all = append(all, namesOf(shard)...)
+		}
+		equal(t, slices.Sorted(slices.Values(all)), sortedSet(names))
+	}
+	for index := range 4 {
+		graph, _, err := f.ResolveMatrix(Shard(cells, index, 4), Settings{}, nil)
+		equal(t, err, nil)
+		equal(t, len(graph.Nodes), 3+1) // one dep for the three standards
+	}
 }

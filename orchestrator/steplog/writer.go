@@ -50,7 +50,7 @@ func Create(path string) (*Writer, error) {
 func (w *Writer) Exec(dir string, args []string) error {
 	// In single quotes a newline would be literal, and would break the record in two.
 	command := strings.ReplaceAll(shellquote.Join(args...), "\n", `'$'\n''`)
-	fmt.Fprintf(w.out, "EXEC\t%s\t%s\n", dir, command)
+	fmt.Fprintf(w.out, "EXEC\t%s\t%s\n", strings.NewReplacer("\n", `\n`, "\t", `\t`).Replace(dir), command)
 	return w.out.Flush()
 }
 

@@ -4,6 +4,7 @@ import (
 	"embed"
 	"fmt"
 	"maps"
+	"path/filepath"
 	"slices"
 	"strings"
 
@@ -15,8 +16,11 @@ var templates embed.FS
 
 // CMakeSettings is what the generated CMake files say about one node.
 type CMakeSettings struct {
+	CMake      *Program
 	Node       string
+	Dir        string // the node's folder in the build directory, which holds the generated files
 	Launcher   string
+	Journal    string // the launcher's
 	GPUTargets []string
 	// The folders of every stage that the node sees, nearest dependency first.
 	Prefixes, IncludeDirs, LibraryDirs []string
@@ -26,8 +30,10 @@ type CMakeSettings struct {
 	Absent   []string // find_package names that are never found
 	// RPathReserve is an RPATH entry that only holds space; the stage gets the real entries.
 	RPathReserve string
-	// SystemLog is the file that lists the packages looked for on the system.
+	// SystemLog is the file that lists the packages looked for on the system. It exists if the generated files were used.
 	SystemLog string
+	// Detection is the folder of shared compiler descriptions, or empty. DetectionLog lists the descriptions used.
+	Detection, DetectionLog string
 }
 
 // A Package is a find_package name that some recipe provides.
@@ -50,7 +56,7 @@ const (
 
 // CMakeTemplates returns the fixed text of the generated files, for keys.
 func CMakeTemplates() []string {
-	return []string{template("toolchain"), template("init"), template("provider")}
+	return []string{template("toolchain"), template("detect"), template("init"), template("provider")}
 }
 
 func template(name string) string {
@@ -58,9 +64,20 @@ func template(name string) string {
 	return string(data)
 }
 
-// CMakeToolchainFile returns the file for CMAKE_TOOLCHAIN_FILE, which probes read too.
-func (t *Toolchain) CMakeToolchainFile(s *CMakeSettings) []byte {
+// The generated files that CMake's command line names.
+const (
+	CMakeToolchainFile = "_toolchain.cmake" // probes read it too
+	CMakeInitFile      = "_init.cmake"      // runs inside the project's first project() call
+)
+
+// CMakeFiles returns the files to generate in the node's folder, by name.
+func (t *Toolchain) CMakeFiles(s *CMakeSettings) map[string][]byte {
+	return map[string][]byte{CMakeToolchainFile: t.toolchainFile(s), CMakeInitFile: t.initFile(s), "_detect.cmake": t.detectFile(s)}
+}
+
+func (t *Toolchain) toolchainFile(s *CMakeSettings) []byte {
 	var f cmakeFile
+	f.setFeatures(s.CMake)
 	f.set("CMAKE_C_COMPILER", t.C.Path)
 	f.set("CMAKE_CXX_COMPILER", t.Cxx.Path)
 	f.set("ROCKBUILD_LAUNCHER", s.Launcher)
@@ -70,20 +87,32 @@ func (t *Toolchain) CMakeToolchainFile(s *CMakeSettings) []byte {
 	}
 	if t.Kind == HIP && len(s.GPUTargets) > 0 {
 		for _, name := range []string{"GPU_TARGETS", "AMDGPU_TARGETS", "CMAKE_HIP_ARCHITECTURES"} {
-			fmt.Fprintf(&f, "set(%s %s CACHE STRING \"GPU targets\" FORCE)\n", name, quote(s.GPUTargets...))
+			f.force(name, s.GPUTargets...)
 		}
 	}
-	return f.finish("toolchain")
+	return f.finish(template("toolchain"))
 }
 
-// CMakeInitFile returns the file that runs inside the project's first project() call.
-func (t *Toolchain) CMakeInitFile(s *CMakeSettings) []byte {
+func (t *Toolchain) detectFile(s *CMakeSettings) []byte {
+	var f cmakeFile
+	f.set("ROCKBUILD_BUILD_DIR", filepath.Dir(s.Dir))
+	f.set("ROCKBUILD_JOURNAL", s.Journal)
+	f.set("ROCKBUILD_DETECTION", s.Detection)
+	f.set("ROCKBUILD_DETECTION_LOG", s.DetectionLog)
+	f.set("ROCKBUILD_DEPENDENCY_FLAGS", searchFlags(s.LibraryDirs))
+	f.set("ROCKBUILD_TOOLCHAIN_STAGE", t.Stage)
+	return f.finish(template("detect"))
+}
+
+func (t *Toolchain) initFile(s *CMakeSettings) []byte {
 	var f cmakeFile
 	prefixes := s.Prefixes
 	if t.Kind != Host && t.Root != "/usr" {
 		prefixes = append(slices.Clip(prefixes), t.Root)
 	}
+	f.setFeatures(s.CMake)
 	f.set("ROCKBUILD_NODE", s.Node)
+	f.set("ROCKBUILD_NODE_DIR", s.Dir)
 	f.set("ROCKBUILD_PREFIXES", prefixes...)
 	f.set("ROCKBUILD_INCLUDE_DIRS", s.IncludeDirs...)
 	f.set("ROCKBUILD_RPATH_RESERVE", s.RPathReserve)
@@ -93,31 +122,47 @@ func (t *Toolchain) CMakeInitFile(s *CMakeSettings) []byte {
 	}
 	var visible []string
 	for _, p := range s.Packages {
-		f.set("ROCKBUILD_PACKAGE_"+strings.ToLower(p.Name), string(p.Access), p.Recipe, p.Stage+"/", p.ConfigDir+"/")
+		prefix := "ROCKBUILD_PACKAGE_" + strings.ToLower(p.Name)
+		f.set(prefix+"_access", string(p.Access))
+		f.set(prefix+"_recipe", p.Recipe)
 		if p.Access != Undeclared {
+			f.set(prefix+"_stage", p.Stage)
+			f.set(prefix+"_config", p.ConfigDir)
 			visible = append(visible, p.Name)
 		}
 	}
 	for _, name := range s.Absent {
-		f.set("ROCKBUILD_PACKAGE_"+strings.ToLower(name), "absent", "-", "/", "/")
-		f.set("CMAKE_DISABLE_FIND_PACKAGE_"+name, "TRUE")
+		f.set("ROCKBUILD_PACKAGE_"+strings.ToLower(name)+"_access", "absent")
+		for _, spelling := range []string{name, strings.ToLower(name), strings.ToUpper(name)} {
+			f.set("CMAKE_DISABLE_FIND_PACKAGE_"+spelling, "TRUE")
+		}
 	}
+	f.set("ROCKBUILD_ABSENT", s.Absent...)
 	f.set("ROCKBUILD_PACKAGES", visible...)
-	return f.finish("init", "provider")
+	builtIn := "find_package"
+	if !Provider.In(s.CMake) {
+		builtIn = "__find_package"
+	}
+	return f.finish(template("init"), strings.ReplaceAll(template("provider"), "@FIND@", builtIn))
 }
 
 // CMakeFlags returns the toolchain's flags as CMake variables. They add to what the recipe defines.
-func (t *Toolchain) CMakeFlags(libraryDirs []string) map[string]string {
+func (t *Toolchain) CMakeFlags(s *CMakeSettings) map[string]string {
 	c, cxx, link := t.Flags()
-	for _, dir := range libraryDirs {
-		link = append(link, "-L"+dir)
-	}
 	flags := map[string]string{"CMAKE_C_FLAGS": shellquote.Join(c...), "CMAKE_CXX_FLAGS": shellquote.Join(cxx...)}
 	for _, kind := range []string{"EXE", "SHARED", "MODULE"} {
-		flags["CMAKE_"+kind+"_LINKER_FLAGS"] = shellquote.Join(link...)
+		flags["CMAKE_"+kind+"_LINKER_FLAGS"] = strings.TrimSpace(shellquote.Join(link...) + " " + searchFlags(s.LibraryDirs))
 	}
 	maps.DeleteFunc(flags, func(_, value string) bool { return value == "" })
 	return flags
+}
+
+func searchFlags(libraryDirs []string) string {
+	flags := make([]string, len(libraryDirs))
+	for i, dir := range libraryDirs {
+		flags[i] = "-L" + dir
+	}
+	return shellquote.Join(flags...)
 }
 
 type cmakeFile struct{ strings.Builder }
@@ -126,14 +171,16 @@ func (f *cmakeFile) set(name string, list ...string) {
 	fmt.Fprintf(f, "set(%s %s)\n", quote(name), quote(list...))
 }
 
+// force sets a cache entry, which a project's own default does not replace.
+func (f *cmakeFile) force(name string, list ...string) {
+	fmt.Fprintf(f, "set(%s %s CACHE STRING \"From rockbuild\" FORCE)\n", name, quote(list...))
+}
+
 func (f *cmakeFile) finish(bodies ...string) []byte {
-	for _, name := range bodies {
-		f.WriteString("\n" + template(name))
-	}
-	return []byte("# Generated by rockbuild.\n" + f.String())
+	return []byte("# Generated by rockbuild.\n" + f.String() + "\n" + strings.Join(bodies, "\n"))
 }
 
 // quote makes one CMake argument of a list, in which nothing is expanded.
 func quote(list ...string) string {
-	return `"` + strings.NewReplacer(`\`, `\\`, `"`, `\"`, `$`, `\$`, `@`, `\@`).Replace(strings.Join(list, ";")) + `"`
+	return "[==[" + strings.Join(list, ";") + "]==]"
 }

@@ -57,6 +57,8 @@ type Toolchain struct {
 	C, Cxx Compiler
 	// Version is that of HIP or CUDA, or of the C++ compiler for a host toolchain.
 	Version string
+	// Memo has the digests of the host's files.
+	Memo *digest.Memo
 }
 
 // Digest identifies all compilers by content.
@@ -87,7 +89,7 @@ func (t *Toolchain) Env(targets []string) []string {
 // Find locates and identifies a toolchain's compilers.
 func (f *Finder) Find(spec Spec) (*Toolchain, error) {
 	return f.toolchains.Do(fmt.Sprintf("%q", fmt.Sprint(spec)), func() (*Toolchain, error) {
-		t := &Toolchain{Spec: spec}
+		t := &Toolchain{Spec: spec, Memo: f.Memo}
 		cxxName, language := cmp.Or(spec.CXX, "c++"), "c++"
 		if spec.Kind == HIP {
 			cxxName, language = f.hipCompiler(spec), "hip"

@@ -1,11 +1,14 @@
 package buildsys
 
 import (
+	"bytes"
 	"errors"
 	"fmt"
+	"io/fs"
 	"maps"
 	"os"
 	"path"
+	"path/filepath"
 	"slices"
 	"strconv"
 	"strings"
@@ -14,6 +17,7 @@ import (
 	"rockbuild/recipes"
 	"rockbuild/stage"
 	"rockbuild/toolchains"
+	"rockbuild/toolchains/launcher"
 )
 
 type cmake struct{}
@@ -34,37 +38,27 @@ func (cmake) Configure(p *Project) (Step, error) {
 	if !fsx.Exists(p.Source + "/CMakeLists.txt") {
 		return Step{}, fmt.Errorf("%s: %s has no CMakeLists.txt at the top of its source. Set source.subdir, or system", p.Node.At, p.Node.Name)
 	}
+	program := p.Tools["cmake"]
+	err := toolchains.Essentials.Require(program, "rockbuild")
+	if err == nil && p.Node.Generator == recipes.NinjaMultiConfig {
+		err = toolchains.MultiConfig.Require(program, "the generator "+string(p.Node.Generator))
+	}
+	if err != nil {
+		return Step{}, fmt.Errorf("%s: %s: %w", p.Node.At, p.Node.Name, err)
+	}
+	launch, err := fsx.ReadJSON[launcher.Config](path.Join(path.Dir(p.Launcher), launcher.ConfigName))
+	if err != nil {
+		return Step{}, err
+	}
 	settings := cmakeSettings(p)
-	toolchainFile, initFile := p.Dir+"/_toolchain.cmake", p.Dir+"/_init.cmake"
-	err := errors.Join(
-		fsx.Update(toolchainFile, p.Toolchain.CMakeToolchainFile(settings)),
-		fsx.Update(initFile, p.Toolchain.CMakeInitFile(settings)))
-
-	defines := map[string]string{
-		"CMAKE_BUILD_TYPE":              p.Node.BuildType,
-		"CMAKE_INSTALL_LIBDIR":          "lib",
-		"CMAKE_EXPORT_COMPILE_COMMANDS": "ON",
-		"CMAKE_MAKE_PROGRAM":            p.Tools[buildTool(p.Node)].Path,
-	}
-	if p.Node.Generator == recipes.NinjaMultiConfig {
-		defines["CMAKE_CONFIGURATION_TYPES"] = p.Node.BuildType
-	}
-	if p.Toolchain.Kind == toolchains.HIP {
-		defines["HIP_PLATFORM"] = "amd"
-	}
-	maps.Copy(defines, p.Node.Defines)
-	for name, flags := range p.Toolchain.CMakeFlags(settings.LibraryDirs) {
-		defines[name] = strings.TrimSpace(flags + " " + defines[name])
-	}
-	for name, value := range map[string]string{
-		"CMAKE_INSTALL_PREFIX": p.Prefix, "CMAKE_TOOLCHAIN_FILE": toolchainFile, "CMAKE_PROJECT_TOP_LEVEL_INCLUDES": initFile,
-	} {
-		if _, taken := defines[name]; taken {
-			return Step{}, fmt.Errorf("%s: %s defines %s, which rockbuild sets itself. Remove the define", p.Node.At, p.Node.Name, name)
+	settings.Journal, settings.Detection = launch.Journal, openDetection(p)
+	for name, data := range p.Toolchain.CMakeFiles(settings) {
+		if err := fsx.Update(p.Dir+"/"+name, data); err != nil {
+			return Step{}, err
 		}
-		defines[name] = value
 	}
-	args := []string{p.Tools["cmake"].Path, "-G" + string(p.Node.Generator)}
+	defines, err := cmakeDefines(p, settings)
+	args := []string{program.Path, "-G" + string(p.Node.Generator)}
 	for _, name := range slices.Sorted(maps.Keys(defines)) {
 		args = append(args, defineArg(name, defines[name]))
 	}
@@ -80,6 +74,58 @@ func (cmake) Configure(p *Project) (Step, error) {
 	}, err
 }
 
+func cmakeDefines(p *Project, settings *toolchains.CMakeSettings) (map[string]string, error) {
+	defines := map[string]string{
+		"CMAKE_BUILD_TYPE":              p.Node.BuildType,
+		"CMAKE_INSTALL_LIBDIR":          "lib",
+		"CMAKE_EXPORT_COMPILE_COMMANDS": "ON",
+		"CMAKE_MAKE_PROGRAM":            p.Tools[buildTool(p.Node)].Path,
+	}
+	if p.Node.Generator == recipes.NinjaMultiConfig {
+		defines["CMAKE_CONFIGURATION_TYPES"] = p.Node.BuildType
+	}
+	if p.Toolchain.Kind == toolchains.HIP {
+		defines["HIP_PLATFORM"] = "amd"
+	}
+	maps.Copy(defines, p.Node.Defines)
+	for name, flags := range p.Toolchain.CMakeFlags(settings) {
+		own, defined := defines[name]
+		if !defined { // CMake would have taken this variable, had it been given no define
+			variable := strings.ReplaceAll(strings.TrimPrefix(name, "CMAKE_"), "_", "")
+			if strings.Contains(name, "_LINKER_") {
+				variable = "LDFLAGS"
+			}
+			own = recipeVariables(p.Node)[variable]
+		}
+		defines[name] = strings.TrimSpace(flags + " " + own)
+	}
+	reserved := map[string]string{
+		"CMAKE_INSTALL_PREFIX": p.Prefix, "CMAKE_TOOLCHAIN_FILE": p.Dir + "/" + toolchains.CMakeToolchainFile, "ROCKBUILD_TOP_LEVEL": "ON",
+	}
+	if toolchains.Provider.In(settings.CMake) {
+		reserved["CMAKE_PROJECT_TOP_LEVEL_INCLUDES"] = p.Dir + "/" + toolchains.CMakeInitFile
+	}
+	for name, value := range reserved {
+		if _, taken := defines[name]; taken {
+			return nil, fmt.Errorf("%s: %s defines %s, which rockbuild sets itself. Remove the define", p.Node.At, p.Node.Name, name)
+		}
+		defines[name] = value
+	}
+	return defines, nil
+}
+
+// recipeVariables returns what a recipe adds to the steps' environment.
+func recipeVariables(node *recipes.Node) map[string]string {
+	variables := map[string]string{}
+	maps.Copy(variables, node.Env)
+	for _, name := range node.PassEnv {
+		if value, ok := os.LookupEnv(name); ok {
+			variables[name] = value
+		}
+	}
+	return variables
+}
+
 // defineArg protects a value from CMake, which strips blanks at its end and one pair of single quotes.
 func defineArg(name, value string) string {
 	if strings.HasPrefix(value, "'") || strings.TrimRight(value, " \t\r") != value {
@@ -90,9 +136,10 @@ func defineArg(name, value string) string {
 
 func cmakeSettings(p *Project) *toolchains.CMakeSettings {
 	settings := &toolchains.CMakeSettings{
-		Node: p.Node.Name, Launcher: p.Launcher, GPUTargets: p.Node.GPUTargets,
+		CMake: p.Tools["cmake"], Node: p.Node.Name, Dir: p.Dir, Launcher: p.Launcher, GPUTargets: p.Node.GPUTargets,
 		IncludeDirs: p.IncludeDirs(), LibraryDirs: p.LibraryDirs(), Stages: p.Stages(),
 		Absent: p.Node.AbsentPackages, RPathReserve: stage.RPathReserve(), SystemLog: p.Build + "/CMakeFiles/system-packages.txt",
+		DetectionLog: p.Build + "/CMakeFiles/detections.txt",
 	}
 	settled := map[string]bool{}
 	for _, name := range slices.Concat(p.Node.SystemPackages, p.Node.AbsentPackages, p.Node.Provides) {
@@ -157,5 +204,30 @@ func (cmake) Build(p *Project, targets []string) Step {
 // Install runs the install script, because the install target would first build everything.
 func (cmake) Install(p *Project) Step {
 	args := []string{p.Tools["cmake"].Path, "-DCMAKE_INSTALL_CONFIG_NAME=" + p.Node.BuildType, "-P", "cmake_install.cmake"}
-	return Step{Commands: []Command{{p.Build, args}}, Env: []string{"DESTDIR=" + p.Destdir}}
+	step := Step{Commands: []Command{{p.Build, args}}, Env: []string{"DESTDIR=" + p.Destdir}}
+	if !toolchains.OriginRPath.In(p.Tools["cmake"]) {
+		step.Finish = func() (Findings, error) { return Findings{}, cutBuildRPaths(p.Destdir + p.Prefix) }
+	}
+	return step
+}
+
+// cutBuildRPaths ends each installed RPATH at the reserve. What follows that served the build tree.
+func cutBuildRPaths(dir string) error {
+	reserve := []byte(stage.RPathReserve() + ":")
+	return filepath.WalkDir(dir, func(file string, entry fs.DirEntry, err error) error {
+		if err != nil || !entry.Type().IsRegular() {
+			return err
+		}
+		data, err := os.ReadFile(file)
+		at := bytes.Index(data, reserve)
+		if err != nil || at < 0 || !bytes.HasPrefix(data, []byte("\x7fELF")) {
+			return err
+		}
+		data[at+len(reserve)-1] = 0
+		info, err := entry.Info()
+		if err != nil {
+			return err
+		}
+		return errors.Join(os.Chmod(file, info.Mode()|0o200), os.WriteFile(file, data, 0))
+	})
 }

@@ -18,8 +18,10 @@ import (
 // A searchLog takes CMake's find-debug messages out of the configure log, and keeps the paths that they name.
 type searchLog struct {
 	paths     []string
+	found     []string // those of them that ended a search
 	inMessage bool
 	inPaths   bool
+	inFound   bool
 	blanks    int
 }
 
@@ -36,11 +38,14 @@ func (s *searchLog) filter(line []byte) ([]byte, bool) {
 		return line, true
 	case bytes.HasPrefix(line, []byte("    ")):
 		if s.blanks = 0; s.inPaths && line[4] == '/' {
-			s.add(string(line[4:]))
+			if s.add(string(line[4:])); s.inFound {
+				s.found = append(s.found, s.paths[len(s.paths)-1])
+			}
 		}
 	default:
 		s.blanks = 0
-		s.inPaths = bytes.Contains(line, []byte("considered the following locations")) || bytes.Contains(line, []byte("was found at"))
+		s.inFound = bytes.Contains(line, []byte("was found at"))
+		s.inPaths = s.inFound || bytes.Contains(line, []byte("considered the following locations"))
 	}
 	return nil, false
 }
@@ -57,31 +62,49 @@ func (s *searchLog) add(location string) {
 	}
 }
 
-// cmakeFindings reads what a configured tree says about the host.
+// cmakeFindings says what a configure step used of the host.
 func cmakeFindings(p *Project, settings *toolchains.CMakeSettings) (findings Findings, _ error) {
-	cache, err := os.ReadFile(p.Build + "/CMakeCache.txt")
+	asked, err := os.ReadFile(settings.SystemLog)
 	if err != nil {
-		return findings, err
+		return findings, fmt.Errorf("%s: %s sets CMAKE_TOOLCHAIN_FILE or CMAKE_PROJECT_TOP_LEVEL_INCLUDES, and so hides its build from rockbuild. Remove that with a patch",
+			p.Node.At, p.Node.Name)
 	}
-	for line := range strings.Lines(string(cache)) {
-		if _, value, _ := strings.Cut(strings.TrimSpace(line), ":FILEPATH="); filepath.IsAbs(value) {
-			findings.Sought = append(findings.Sought, filepath.Clean(value))
-		}
+	findings.SystemPackages = slices.Compact(slices.Sorted(strings.FieldsSeq(string(asked))))
+	for _, name := range findings.SystemPackages {
+		findings.Sought = append(findings.Sought, packageLocations(name)...)
 	}
 	for _, value := range p.Node.Defines { // a define may name a file for the project to read
 		if filepath.IsAbs(value) {
 			findings.Sought = append(findings.Sought, filepath.Clean(value))
 		}
 	}
-	asked, _ := os.ReadFile(settings.SystemLog)
-	findings.SystemPackages = slices.Compact(slices.Sorted(strings.FieldsSeq(string(asked))))
-	for _, name := range findings.SystemPackages {
-		findings.Sought = append(findings.Sought, packageLocations(name)...)
+	detections, _ := os.ReadFile(settings.DetectionLog)
+	for dir := range strings.Lines(string(detections)) {
+		used, err := readDetection(p, strings.TrimSuffix(dir, "\n"))
+		if err != nil {
+			return findings, err
+		}
+		findings.Read, findings.Sought = append(findings.Read, used.Read...), append(findings.Sought, used.Sought...)
+	}
+	err = readCMakeTree(p, p.Build, &findings)
+	return findings, err
+}
+
+// readCMakeTree adds what a configured tree says about the host.
+func readCMakeTree(p *Project, build string, findings *Findings) error {
+	cache, err := os.ReadFile(build + "/CMakeCache.txt")
+	if err != nil {
+		return err
+	}
+	for line := range strings.Lines(string(cache)) {
+		if _, value, _ := strings.Cut(strings.TrimSpace(line), ":FILEPATH="); filepath.IsAbs(value) {
+			findings.Sought = append(findings.Sought, filepath.Clean(value))
+		}
 	}
 	if buildTool(p.Node) == "make" {
-		return findings, readMakefiles(p.Build, &findings)
+		return readMakefiles(build, findings)
 	}
-	return findings, readNinjaFiles(p.Build, &findings)
+	return readNinjaFiles(build, findings)
 }
 
 // packageLocations gives patterns for the places where installing a package would put its CMake files.

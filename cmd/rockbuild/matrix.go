@@ -21,9 +21,9 @@ import (
 )
 
 type matrixOptions struct {
-	filter            recipes.CellFilter
-	shard             string
-	list, skipMissing bool
+	filter                  recipes.CellFilter
+	shard                   string
+	list, skipMissing, test bool
 }
 
 func (a *app) matrixCommand() *cobra.Command {
@@ -52,6 +52,7 @@ func (a *app) matrixCommand() *cobra.Command {
 	set.StringSliceVar(&o.filter.Names, "cell", nil, "only the cells of this `name`, in which * stands for any text")
 	set.StringArrayVar(&o.filter.Values, "where", nil, "`AXIS=VALUE`: only the cells with this value, or with any that is given for the axis")
 	set.StringVar(&o.shard, "shard", "", "`I/N`: only the Ith of N equal parts, counting from 1")
+	set.BoolVar(&o.test, "test", false, "also run the tests of each cell that is built")
 	set.BoolVar(&o.skipMissing, "skip-missing", false, "leave out the cells whose compiler or CMake is not installed")
 	return command
 }
@@ -119,8 +120,16 @@ func (a *app) runMatrix(ctx context.Context, cells []recipes.Cell, o matrixOptio
 		for _, cell := range cells {
 			options.Cells = append(options.Cells, orchestrator.Cell{Name: cell.Name, Values: cell.Values, Roots: append([]string{}, roots[cell.Name]...)})
 		}
-		options.KeepGoing = true
-		return orchestrator.Run(ctx, graph, a.machine, options)
+		if options.KeepGoing = true; !o.test {
+			return orchestrator.Run(ctx, graph, a.machine, options)
+		}
+		results, err := orchestrator.RunTests(ctx, graph, a.machine, options, orchestrator.TestOptions{})
+		if ctx.Err() == nil { // an interrupted test has not failed
+			for _, result := range results {
+				options.Emit(output.TestsFinished(result))
+			}
+		}
+		return err
 	})
 }
 

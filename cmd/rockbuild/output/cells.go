@@ -1,6 +1,7 @@
 package output
 
 import (
+	"cmp"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -8,28 +9,27 @@ import (
 	"strings"
 
 	"rockbuild/orchestrator"
+	"rockbuild/orchestrator/suite"
 )
 
 // A cellResult is how one cell of a matrix ended.
 type cellResult struct {
 	orchestrator.Cell
 	State   orchestrator.State `json:"state"`
+	Tests   suite.Outcome      `json:"tests,omitempty"`
 	Seconds float64            `json:"seconds"` // of all its nodes, shared ones too
 	Dists   []string           `json:"dists,omitempty"`
 }
 
 // cellResults gives each cell the worst state of its nodes. A cell without nodes was left out.
 func (p *progress) cellResults() (results []cellResult) {
-	worstFirst := []orchestrator.State{
-		orchestrator.Failed, orchestrator.Interrupted, orchestrator.Skipped, orchestrator.Built, orchestrator.Cached, orchestrator.Current,
-	}
 	for _, cell := range p.cells {
-		result, nodes := cellResult{Cell: cell, State: orchestrator.Skipped}, p.closure(cell.Roots)
-		for _, state := range slices.Backward(worstFirst) {
-			if slices.ContainsFunc(nodes, func(n *node) bool { return n.outcome == state }) {
-				result.State = state
-			}
-		}
+		result, nodes := cellResult{Cell: cell}, p.closure(cell.Roots)
+		result.State = cmp.Or(worst(nodes, func(n *node) orchestrator.State { return n.outcome },
+			orchestrator.Failed, orchestrator.Interrupted, orchestrator.Skipped, orchestrator.Built, orchestrator.Cached, orchestrator.Current,
+		), orchestrator.Skipped)
+		result.Tests = worst(nodes, func(n *node) suite.Outcome { return n.tests },
+			suite.Failed, suite.NotBuilt, suite.Passed, suite.Skipped, suite.NoTests)
 		for _, n := range nodes {
 			if result.Seconds += n.took; n.dist != "" && slices.Contains(cell.Roots, n.Node) {
 				result.Dists = append(result.Dists, n.dist)
@@ -40,6 +40,16 @@ func (p *progress) cellResults() (results []cellResult) {
 	return results
 }
 
+// worst returns the first of some values that any of the nodes has.
+func worst[T ~string](nodes []*node, of func(*node) T, worstFirst ...T) T {
+	for _, value := range worstFirst {
+		if slices.ContainsFunc(nodes, func(n *node) bool { return of(n) == value }) {
+			return value
+		}
+	}
+	return ""
+}
+
 // cellRows is the table of a matrix's cells, from its heading to its total.
 func (p *progress) cellRows() [][]string {
 	rows := [][]string{{"CELL", "STATUS", "TIME", "DIST"}}
@@ -47,9 +57,12 @@ func (p *progress) cellRows() [][]string {
 	var passed int
 	for _, cell := range p.cellResults() {
 		status := words(cell.State)
-		if cell.State == orchestrator.Failed {
-			status = "FAILED"
-		} else if cell.State.HasStage() {
+		if cell.Tests == suite.NoTests {
+			status += ", no tests"
+		} else if cell.Tests != "" && cell.Tests != suite.NotBuilt {
+			status += ", tests " + string(cell.Tests)
+		}
+		if status = strings.Replace(status, "failed", "FAILED", 1); cell.State.HasStage() && cell.Tests != suite.Failed {
 			passed++
 		}
 		for i, dist := range cell.Dists {

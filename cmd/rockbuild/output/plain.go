@@ -43,6 +43,8 @@ func (p *plain) lineFor(e orchestrator.Event) (line string, to io.Writer) {
 		line = fmt.Sprintf("%s: %s took %s", e.Node, e.Step, Duration(e.Seconds))
 	case e.Kind == orchestrator.NodeFinished:
 		line = e.Node + ": " + outcome(e)
+	case e.Kind == testsFinished:
+		line = e.Node + ": tests: " + e.Text
 	}
 	return Text(line), to
 }

@@ -10,6 +10,7 @@ import (
 	"github.com/dustin/go-humanize"
 
 	"rockbuild/orchestrator"
+	"rockbuild/orchestrator/suite"
 )
 
 // progress is what the events so far add up to.
@@ -33,6 +34,7 @@ type node struct {
 	outcome orchestrator.State // empty until it has finished
 	took    float64
 	dist    string
+	tests   suite.Outcome // empty unless it is tested
 }
 
 // An activity is a running node or download.
@@ -92,13 +94,20 @@ func (p *progress) apply(e orchestrator.Event) {
 		if n.outcome, n.took = e.State, e.Seconds; e.State == orchestrator.Built {
 			p.lastBuild[n.recipe()] = e.Seconds
 		}
-		if e.Failure != nil {
-			p.failures = append(p.failures, e)
+	case orchestrator.StepFinished:
+		if p.node(e.Node).outcome != "" { // a step for its tests, which no NodeFinished follows
+			end(&p.running, e.Node)
 		}
+	case testsFinished:
+		n := p.node(e.Node)
+		n.tests, n.took = suite.Outcome(e.State), n.took+e.Seconds
 	case orchestrator.DistReady:
 		p.node(e.Node).dist, p.dists = e.Path, append(p.dists, e.Path)
 	case orchestrator.RunFinished:
-		p.finished, p.seconds = true, e.Seconds
+		p.finished, p.seconds, p.running = true, e.Seconds, nil
+	}
+	if e.Failure != nil {
+		p.failures = append(p.failures, e)
 	}
 }
 

@@ -14,6 +14,7 @@ import (
 
 	"rockbuild/cmd/rockbuild/output"
 	"rockbuild/orchestrator"
+	"rockbuild/orchestrator/proc"
 	"rockbuild/recipes"
 	"rockbuild/toolchains/launcher"
 )
@@ -28,6 +29,10 @@ const (
 func main() {
 	if filepath.Base(os.Args[0]) == launcher.ProgramName {
 		os.Exit(launcher.Main(os.Args))
+	}
+	if len(os.Args) == 2 && os.Args[1] == proc.WatchFlag {
+		proc.Watch()
+		return
 	}
 	signals := []os.Signal{syscall.SIGINT, syscall.SIGTERM}
 	if !signal.Ignored(syscall.SIGHUP) { // as it is under nohup

@@ -8,7 +8,6 @@ import (
 	"os"
 	"os/exec"
 	"runtime"
-	"strconv"
 	"syscall"
 	"time"
 )
@@ -18,7 +17,7 @@ type Command struct {
 	Args []string // Args[0] is an absolute path
 	Dir  string
 	Env  []string
-	// SessionFile exists while the command may be running. See KillSurvivors.
+	// SessionFile exists while the command may be running, and after it was killed outright. See KillSurvivors.
 	SessionFile string
 	Confinement *Confinement // nil for none
 }
@@ -37,16 +36,20 @@ func Run(ctx context.Context, c Command, consume func(io.Reader) error) (Result,
 		return Result{}, err
 	}
 	defer reader.Close()
+	watcher, err := startWatcher(c.SessionFile, writer)
+	if err != nil {
+		return Result{}, errors.Join(err, writer.Close())
+	}
+	defer watcher.dismiss()
 	command := &exec.Cmd{
 		Path: c.Args[0], Args: c.Args, Dir: c.Dir, Stdout: writer, Stderr: writer,
-		Env: append([]string{sessionMark(c.SessionFile)}, c.Env...),
-		// If rockbuild is killed, SIGTERM has Ninja and make end their jobs and remove half-written files.
-		SysProcAttr: &syscall.SysProcAttr{Setsid: true, Pdeathsig: syscall.SIGTERM},
+		Env:         append([]string{sessionMark(c.SessionFile)}, c.Env...),
+		SysProcAttr: &syscall.SysProcAttr{Setsid: true},
 	}
 	started, exited := make(chan error), make(chan struct{})
 	go func() {
-		// Confinement and Pdeathsig both belong to the thread that forks. It is
-		// never unlocked, so it ends with this goroutine and runs nothing else.
+		// Confinement belongs to the thread that forks. It is never
+		// unlocked, so it ends with this goroutine and runs nothing else.
 		runtime.LockOSThread()
 		err := c.Confinement.restrictThread()
 		if err == nil {
@@ -58,10 +61,10 @@ func Run(ctx context.Context, c Command, consume func(io.Reader) error) (Result,
 		}
 	}()
 	if err := errors.Join(<-started, writer.Close()); err != nil {
-		return Result{}, err
+		return Result{}, errors.Join(err, os.Remove(c.SessionFile))
 	}
 	session := command.Process.Pid
-	recordErr := os.WriteFile(c.SessionFile, []byte(strconv.Itoa(session)), 0o644)
+	recordErr := watcher.follow(session)
 	consumed := make(chan error, 1)
 	go func() {
 		err := consume(reader)
@@ -72,16 +75,19 @@ func Run(ctx context.Context, c Command, consume func(io.Reader) error) (Result,
 	select {
 	case <-exited:
 	case <-ctx.Done():
-		terminate(session, nil)
-		<-exited
 	}
-	terminate(session, nil)
+	clean := terminate(session, nil)
+	<-exited
+	result := resultOf(command.ProcessState)
+	if clean && result.ExitCode != 128+int(syscall.SIGKILL) {
+		recordErr = errors.Join(recordErr, os.RemoveAll(c.SessionFile))
+	}
 	// A daemon that left the session, such as sccache's, may hold the pipe for ever.
 	_ = reader.SetReadDeadline(time.Now().Add(drainTime))
 	if err = <-consumed; errors.Is(err, os.ErrDeadlineExceeded) {
 		err = nil
 	}
-	return resultOf(command.ProcessState), errors.Join(err, recordErr, os.RemoveAll(c.SessionFile))
+	return result, errors.Join(err, recordErr)
 }
 
 const drainTime = 5 * time.Second

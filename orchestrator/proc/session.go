@@ -3,7 +3,9 @@ package proc
 import (
 	"bytes"
 	"fmt"
+	"io"
 	"os"
+	"slices"
 	"strconv"
 	"time"
 
@@ -15,13 +17,16 @@ import (
 // gracePeriod is how long processes get to clean up after SIGTERM.
 const gracePeriod = 3 * time.Second
 
-// KillSurvivors ends what is left of a command whose rockbuild was killed, and
-// reports whether there was such a command.
+// KillSurvivors ends what is left of an earlier command, and reports whether
+// that was killed outright, with no chance to remove its half-written files.
 func KillSurvivors(sessionFile string) bool {
-	data, err := os.ReadFile(sessionFile)
+	record, err := os.OpenFile(sessionFile, os.O_RDWR, 0)
 	if err != nil {
 		return false
 	}
+	defer record.Close()
+	_ = unix.Flock(int(record.Fd()), unix.LOCK_EX) // its watcher may still be at work
+	data, _ := io.ReadAll(record)
 	if session, err := strconv.Atoi(string(data)); err == nil && session > 1 {
 		// The number may be a stranger's by now; the mark in the environment is not.
 		terminate(session, func(pid int) bool {
@@ -30,39 +35,58 @@ func KillSurvivors(sessionFile string) bool {
 		})
 	}
 	_ = os.Remove(sessionFile)
-	return true
+	return string(data) != endedCleanly
 }
 
 func sessionMark(sessionFile string) string {
 	return "ROCKBUILD_STEP=" + digest.OfStrings(sessionFile).Short()
 }
 
-// terminate returns once a session has no process left that isOurs (nil for all).
+// terminate returns once a session has no process left that isOurs (nil for all),
+// and reports whether every make got to delete the targets of its running jobs.
+//
+// A make is frozen until those jobs are gone. Otherwise it could take a job that
+// was cut short for a success, or delete a target before the job writes it.
 // Signalling the process group would not do: Ninja gives each job a group of its own.
-func terminate(session int, isOurs func(pid int) bool) {
-	asked := map[int]bool{}
+func terminate(session int, isOurs func(pid int) bool) (clean bool) {
+	asked, frozen, thawed := map[int]bool{}, map[int]bool{}, false
 	for start := time.Now(); ; time.Sleep(5 * time.Millisecond) {
-		alive := false
-		for _, pid := range members(session) {
-			if isOurs != nil && !isOurs(pid) {
-				continue
+		alive := slices.DeleteFunc(members(session), func(m member) bool {
+			return isOurs != nil && !isOurs(m.pid) || unix.Kill(m.pid, 0) != nil
+		})
+		for _, m := range alive {
+			if m.isMake && !thawed && !asked[m.pid] {
+				_, frozen[m.pid] = unix.Kill(m.pid, unix.SIGSTOP), true
 			}
-			var err error
-			if time.Since(start) > gracePeriod {
-				err = unix.Kill(pid, unix.SIGKILL)
-			} else if !asked[pid] {
-				err = unix.Kill(pid, unix.SIGTERM)
-			}
-			asked[pid], alive = true, alive || err == nil
 		}
-		if !alive {
-			return
+		if !thawed && !slices.ContainsFunc(alive, func(m member) bool { return !frozen[m.pid] || !asked[m.pid] }) {
+			thawed, clean, start = true, true, time.Now()
+			for _, m := range alive {
+				_ = unix.Kill(m.pid, unix.SIGCONT)
+			}
+		}
+		if len(alive) == 0 {
+			return clean
+		}
+		for _, m := range alive {
+			if time.Since(start) > gracePeriod && (thawed || !frozen[m.pid]) {
+				_, clean = unix.Kill(m.pid, unix.SIGKILL), clean && !m.isMake
+			} else if !asked[m.pid] {
+				_ = unix.Kill(m.pid, unix.SIGTERM)
+			}
+			asked[m.pid] = true
 		}
 	}
 }
 
+// A member is a process of a session.
+type member struct {
+	pid    int
+	isMake bool
+}
+
 // members lists a session's processes, but not the dead ones that wait for a parent.
-func members(session int) (pids []int) {
+func members(session int) (found []member) {
 	dir, err := os.Open("/proc")
 	if err != nil {
 		return nil
@@ -78,9 +102,10 @@ func members(session int) (pids []int) {
 			continue
 		}
 		stat, err := os.ReadFile("/proc/" + name + "/stat")
-		if err == nil && !bytes.HasPrefix(stat[bytes.LastIndexByte(stat, ')')+1:], []byte(" Z")) {
-			pids = append(pids, pid)
+		if end := bytes.LastIndexByte(stat, ')'); err == nil && end > 0 && !bytes.HasPrefix(stat[end:], []byte(") Z")) {
+			program := string(stat[bytes.IndexByte(stat, '(')+1 : end])
+			found = append(found, member{pid, program == "make" || program == "gmake"})
 		}
 	}
-	return pids
+	return found
 }

@@ -50,6 +50,8 @@ func (in *Install) finishEntry(entry *tree.Entry, libraries map[string]string) (
 	switch path.Ext(entry.Path) {
 	case ".pc", ".cmake":
 		err = in.relocateText(entry.Path)
+	case ".a":
+		err = normaliseArchive(full)
 	case ".h", ".hpp":
 	default:
 		err = in.relocateELF(entry.Path, libraries)
@@ -69,10 +71,10 @@ func (in *Install) finishEntry(entry *tree.Entry, libraries map[string]string) (
 	return finder.found, errors.Join(err, os.Chtimes(full, now, now))
 }
 
-// pathInDist turns a path below the prefix or a visible stage into where that file is in a dist.
+// pathInDist turns a path below the prefix, the installed tree or a visible stage into where that file is in a dist.
 func (in *Install) pathInDist(absolute string) (string, bool) {
 	absolute = path.Clean(absolute)
-	for _, root := range append(slices.Collect(maps.Values(in.Stages)), in.Prefix) {
+	for _, root := range append(slices.Collect(maps.Values(in.Stages)), in.Prefix, in.Dir) {
 		if fsx.Within(absolute, root) {
 			return relative(root, absolute), true
 		}
@@ -97,7 +99,8 @@ func (in *Install) relocateText(name string) error {
 	if isCMake {
 		root = "${CMAKE_CURRENT_LIST_DIR}/" + relative(path.Dir(name), ".")
 	}
-	text := replaceDir(string(original), in.Prefix, root)
+	// A Makefile that knows no DESTDIR is given Dir, which ends in Prefix, as its prefix.
+	text := replaceDir(replaceDir(string(original), in.Dir, root), in.Prefix, root)
 	for _, recipe := range slices.Sorted(maps.Keys(in.Stages)) {
 		switch dir := in.Stages[recipe]; {
 		case !strings.Contains(text, dir):

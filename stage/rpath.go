@@ -16,8 +16,8 @@ import (
 // RPathReserve is the RPATH entry that everything is linked with. The right
 // entries depend on where a file is installed, which is known only afterwards;
 // this one holds the space for them. It ends in a character that no symbol
-// does, because linkers let strings share their ends.
-func RPathReserve() string { return Prefix + "/" + strings.Repeat("_", 200) + "/," }
+// does, because linkers let strings share their ends; -Wl would cut off a comma.
+func RPathReserve() string { return Prefix + "/" + strings.Repeat("_", 200) + "/+" }
 
 // relocateELF rewrites a program's or library's RPATH in place, relative to $ORIGIN.
 func (in *Install) relocateELF(name string, libraries map[string]string) error {

@@ -92,8 +92,15 @@ type Findings struct {
 
 // For returns a node's build system.
 func For(node *recipes.Node) (System, error) {
-	if node.System == recipes.CMake {
+	switch node.System {
+	case recipes.CMake:
 		return cmake{}, nil
+	case recipes.Autotools:
+		return autotools{}, nil
+	case recipes.Meson:
+		return meson{}, nil
+	case recipes.Make:
+		return plainMake{}, nil
 	}
 	return nil, fmt.Errorf("%s: %s has the unknown build system %q", node.At, node.Name, node.System)
 }

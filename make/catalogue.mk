@@ -1,0 +1,10 @@
+# Builds twice every project of the catalogue that Debian carries and that needs no HIP, and compares the results.
+
+CATALOGUE = benchmark bzip2 elfutils libdrm numactl rocm_smi_lib xz zlib zstd
+
+.PHONY: test-catalogue
+
+# Outside the checkout, rockbuild reads its embedded catalogue. A failure leaves the folder, with the logs.
+test-catalogue: build
+	@scripts/need catalogue
+	dir=$$(mktemp -d) && cd "$$dir" && "$(CURDIR)/bin/rockbuild" verify --profile debian $(CATALOGUE) && rm -r "$$dir"

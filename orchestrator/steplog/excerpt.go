@@ -25,7 +25,7 @@ const before, after, tail = 6, 14, 20
 func Excerpt(log io.Reader) []string {
 	var s search
 	for line := range Output(log) {
-		if s.read(line); s.left == 0 && s.rank == verdict {
+		if s.read(line); s.left == 0 && s.rank == verdict && s.failed != nil {
 			break
 		}
 	}

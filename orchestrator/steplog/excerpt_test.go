@@ -35,7 +35,7 @@ var sources = map[string]string{
   command = $line
   description = Making $out
 build probed: run
-  line = sh probe.sh; gcc -c probe.c; touch probed
+  line = sh probe.sh; gcc -c probe.c; echo CMake Error: harmless; touch probed
 build bad.o: run probed
   line = gcc -c bad.c
 build mute.out: run

@@ -12,8 +12,8 @@ function el(selector, properties, ...children) {
 }
 
 function duration(seconds) {
-  if (seconds < 59.95) return seconds.toFixed(1) + "s";
-  const whole = Math.round(seconds), two = n => String(Math.floor(n)).padStart(2, "0");
+  if (seconds < 60) return seconds.toFixed(1) + "s";
+  const whole = Math.floor(seconds), two = n => String(Math.floor(n)).padStart(2, "0");
   return whole < 3600 ? `${Math.floor(whole / 60)}m ${two(whole % 60)}s` : `${Math.floor(whole / 3600)}h ${two(whole % 3600 / 60)}m`;
 }
 const size = bytes => !bytes ? "" : bytes < 1e9 ? Math.round(bytes / 1e6) + " MB" : (bytes / 1e9).toFixed(1) + " GB";
@@ -36,8 +36,8 @@ function figures() {
     figure(report.inferred ? "Critical path (inferred)" : "Critical path", duration(report.critical_seconds),
       `${Math.round(100 * report.critical_seconds / report.seconds) || 0}% of the total`),
     largest && figure("Peak memory of one process", size(largest.peak_memory), `${largest.node} ${largest.step}`),
-    !report.inferred && figure("Nodes reused", `${count("cached") + count("up-to-date")} of ${report.nodes.length}`,
-      `${report.cached_compiles} of ${report.compiles} compiles from the cache`));
+    !report.inferred && figure("Cache hits", `${count("cached")} of ${report.nodes.length - count("up-to-date")} nodes`,
+      `${report.cached_compiles} of ${report.compiles} compiles`));
 }
 
 function bar(kind, span, title) {
@@ -76,7 +76,7 @@ function timeline() {
   return section("timeline", "Timeline",
     el("div.controls", {},
       el("div.legend", {}, [...kinds].map(kind => el("span", {}, el(`i.fill.${kind}`), kind)),
-        el("span", {}, el("i.fill.critical", { style: "background:none;margin-right:8px" }), "critical path")),
+        el("span", {}, el("i.fill.critical"), "critical path")),
       el("label", {}, onlyCritical, "Critical path only"), el("label", {}, "Zoom", zoom), search),
     el("div.scroll", {}, chart));
 }

@@ -173,6 +173,7 @@ func (r *run) execute(ctx context.Context) error {
 		}
 		return ErrFailed
 	})
+	r.mergeCompileCommands()
 	r.emit(Event{Kind: RunFinished, Seconds: time.Since(start).Seconds()})
 	if ctx.Err() != nil {
 		return ctx.Err()

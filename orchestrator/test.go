@@ -52,6 +52,7 @@ func RunTests(ctx context.Context, graph *recipes.Graph, machine *Machine, optio
 			return err
 		}
 		results = r.testRoots(ctx, tests, err == nil || options.KeepGoing)
+		r.refreshCompileCommands() // tests may have needed a build tree
 		r.events.emit = emit
 		r.emit(Event{Kind: RunFinished, Seconds: time.Since(start).Seconds()})
 		if slices.ContainsFunc(results, func(result TestResult) bool { return result.Outcome == suite.Failed }) {

@@ -1,6 +1,8 @@
 package orchestrator
 
 import (
+	"cmp"
+	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -8,9 +10,13 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
+
+	"github.com/kballard/go-shellquote"
 
 	"rockbuild/internal/digest"
 	"rockbuild/internal/fsx"
+	"rockbuild/toolchains/launcher"
 )
 
 const compileCommandsName = "/compile_commands.json"
@@ -20,24 +26,25 @@ type mergedCommands struct {
 	Inputs digest.Digest // of the names, sizes and times of the nodes' own files
 	// Digest is that of what was written last. The file is still the Previous one if a kill came in between.
 	Digest, Previous digest.Digest
+	Origins          map[string]string // the user's source folders by node, for runs that do not hold that node
 }
 
 // mergeCompileCommands gives clangd one file for all build trees. After a run
 // that has configured nothing, that costs one stat. It never fails a run.
-func (r *run) mergeCompileCommands() {
+func (r *run) mergeCompileCommands(ctx context.Context) {
 	_, err := os.Lstat(string(r.dir) + compileCommandsName)
 	if err != nil || slices.ContainsFunc(r.tasks, func(t *task) bool { return t.state != Current && t.state != Cached && t.state != Skipped }) {
-		r.refreshCompileCommands()
+		r.refreshCompileCommands(ctx)
 	}
 }
 
-func (r *run) refreshCompileCommands() {
-	if err := r.writeCompileCommands(); err != nil {
+func (r *run) refreshCompileCommands(ctx context.Context) {
+	if err := r.writeCompileCommands(ctx); err != nil {
 		r.emit(Event{Kind: Warning, Text: "compile_commands.json is not merged: " + err.Error()})
 	}
 }
 
-func (r *run) writeCompileCommands() error {
+func (r *run) writeCompileCommands(ctx context.Context) error {
 	// Where nodes share a source, the first to name a file wins: this run's, dependencies first.
 	var ids, parts, stamps []string
 	for _, t := range r.tasks {
@@ -46,12 +53,12 @@ func (r *run) writeCompileCommands() error {
 	for _, id := range append(ids, slices.DeleteFunc(r.dir.Nodes(), func(id string) bool { return r.byID[id] != nil })...) {
 		part := r.dir.Tree(id) + compileCommandsName
 		if info, err := os.Stat(part); err == nil {
-			parts, stamps = append(parts, part), append(stamps, fmt.Sprint(part, info.Size(), info.ModTime().UnixNano()))
+			parts, stamps = append(parts, id), append(stamps, fmt.Sprint(part, info.Size(), info.ModTime().UnixNano()))
 		}
 	}
 	path, recordPath := string(r.dir)+compileCommandsName, r.dir.state("compile-commands")
 	last, _ := fsx.ReadJSON[mergedCommands](recordPath)
-	next := mergedCommands{Inputs: digest.OfStrings(stamps...)}
+	next := mergedCommands{Inputs: digest.OfStrings(stamps...), Origins: map[string]string{}}
 	if info, err := os.Lstat(path); errors.Is(err, fs.ErrNotExist) {
 		if len(parts) == 0 {
 			return nil
@@ -63,7 +70,15 @@ func (r *run) writeCompileCommands() error {
 	} else if theirs := next.Previous != last.Digest && next.Previous != last.Previous; theirs || next.Previous == last.Digest && next.Inputs == last.Inputs {
 		return nil
 	}
-	data, err := json.MarshalIndent(mergeEntries(parts), "", " ")
+	for _, id := range parts {
+		if t := r.byID[id]; t == nil {
+			next.Origins[id] = last.Origins[id]
+		} else if t.sourceFiles != nil && !t.isPrebuilt() {
+			opened, _ := r.sources.Open(ctx, t.node.Source)
+			next.Origins[id] = cmp.Or(opened.Origin, last.Origins[id])
+		}
+	}
+	data, err := json.MarshalIndent(r.mergeEntries(parts, next.Origins), "", " ")
 	if next.Digest = digest.Of(data); err == nil {
 		err = fsx.WriteJSON(recordPath, next)
 	}
@@ -73,22 +88,54 @@ func (r *run) writeCompileCommands() error {
 	return fsx.Update(path, data)
 }
 
-func mergeEntries(parts []string) []json.RawMessage {
-	merged, owners := []json.RawMessage{}, map[string]string{}
-	for _, part := range parts {
-		entries, _ := fsx.ReadJSON[[]json.RawMessage](part) // a killed configure may have left half of one
-		for _, raw := range entries {
-			var entry struct{ Directory, File string }
-			if json.Unmarshal(raw, &entry) != nil {
-				continue
-			}
-			if !filepath.IsAbs(entry.File) {
-				entry.File = filepath.Join(entry.Directory, entry.File)
-			}
-			if owner, taken := owners[entry.File]; !taken || owner == part {
-				merged, owners[entry.File] = append(merged, raw), part
+// A compileCommand is an entry of compile_commands.json.
+type compileCommand struct {
+	Directory string   `json:"directory"`
+	Command   string   `json:"command,omitempty"`
+	Arguments []string `json:"arguments,omitempty"`
+	File      string   `json:"file"`
+	Output    string   `json:"output,omitempty"`
+}
+
+func (r *run) mergeEntries(ids []string, origins map[string]string) []compileCommand {
+	merged, owners := []compileCommand{}, map[string]string{}
+	for _, id := range ids {
+		entries, _ := fsx.ReadJSON[[]compileCommand](r.dir.Tree(id) + compileCommandsName) // a killed configure may have left half of one
+		for _, entry := range entries {
+			entry.nameUserFiles(r.dir.node(id).source(), origins[id])
+			if owner, taken := owners[entry.File]; !taken || owner == id {
+				merged, owners[entry.File] = append(merged, entry), id
 			}
 		}
 	}
 	return merged
+}
+
+// nameUserFiles puts origin, if there is one, in the place of the private copy, which
+// Meson names by relative paths. It drops the launcher, which clangd would take for the compiler.
+func (c *compileCommand) nameUserFiles(private, origin string) {
+	relative, _ := filepath.Rel(c.Directory, private)
+	rename := func(word string) string {
+		for _, copied := range []string{private, relative} {
+			flag, rest, found := strings.Cut(word+"/", copied+"/")
+			if found && !strings.Contains(flag, "/") {
+				return flag + filepath.Join(cmp.Or(origin, private), rest)
+			}
+		}
+		return word
+	}
+	// Where origin is in the command already, it was put there without quotes.
+	const mark = "\x00"
+	if words, err := shellquote.Split(strings.ReplaceAll(c.Command, cmp.Or(origin, mark), mark)); err == nil && len(words) > 0 {
+		c.Command, c.Arguments = "", words
+	}
+	if len(c.Arguments) > 0 && filepath.Base(c.Arguments[0]) == launcher.ProgramName {
+		c.Arguments = c.Arguments[1:]
+	}
+	for i, word := range c.Arguments {
+		c.Arguments[i] = rename(strings.ReplaceAll(word, mark, origin))
+	}
+	if c.File = rename(c.File); !filepath.IsAbs(c.File) {
+		c.File = filepath.Join(c.Directory, c.File)
+	}
 }

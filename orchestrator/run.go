@@ -173,7 +173,7 @@ func (r *run) execute(ctx context.Context) error {
 		}
 		return ErrFailed
 	})
-	r.mergeCompileCommands()
+	r.mergeCompileCommands(ctx)
 	r.emit(Event{Kind: RunFinished, Seconds: time.Since(start).Seconds()})
 	if ctx.Err() != nil {
 		return ctx.Err()

@@ -52,7 +52,7 @@ func RunTests(ctx context.Context, graph *recipes.Graph, machine *Machine, optio
 			return err
 		}
 		results = r.testRoots(ctx, tests, err == nil || options.KeepGoing)
-		r.refreshCompileCommands() // tests may have needed a build tree
+		r.refreshCompileCommands(ctx) // tests may have needed a build tree
 		r.events.emit = emit
 		r.emit(Event{Kind: RunFinished, Seconds: time.Since(start).Seconds()})
 		if slices.ContainsFunc(results, func(result TestResult) bool { return result.Outcome == suite.Failed }) {
@@ -182,10 +182,8 @@ func (b *builder) runTests(ctx context.Context, options TestOptions, result *Tes
 
 // findTests returns the step that runs a node's tests, or nil if it has none.
 func (b *builder) findTests(ctx context.Context, options TestOptions, env Environment) (*suite.Suite, error) {
-	t, dir := b.task, b.task.dir.build()
-	if t.node.Test.FromDist {
-		dir = t.dir.dist()
-	} else if t.node.System == recipes.Make {
+	t, dir := b.task, b.task.dir.dist()
+	if !t.node.Test.FromDist { // where the build tool runs
 		commands := t.system.Build(b.project, nil).Commands
 		dir = commands[len(commands)-1].Dir
 	}

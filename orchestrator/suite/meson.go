@@ -41,7 +41,7 @@ func Meson(p *buildsys.Project, selection Selection) (*Suite, error) {
 		report = strings.TrimSuffix(report, ".json") + "-timeout.json"
 	}
 	return &Suite{
-		Step:  buildsys.Step{Commands: []buildsys.Command{{Dir: p.Build, Args: args}}},
+		Step:  buildsys.Step{Commands: []buildsys.Command{{Dir: p.Build, Args: args}}, Env: []string{"NINJA=" + p.Tools["ninja"].Path}},
 		Cases: func() ([]Case, error) { return mesonCases(report) },
 	}, os.RemoveAll(report)
 }

@@ -6,7 +6,7 @@ CLUSTER_TEST = PATH="$(CURDIR)/$(dir $(RCLONE)):$$(scripts/find-go):$$PATH:/usr/
 .PHONY: cluster-servers test-cluster bench-cluster
 
 cluster-servers: $(RCLONE)
-	@scripts/need demo
+	@scripts/need demo cluster
 	@scripts/need-servers
 
 test-cluster: cluster-servers

@@ -81,13 +81,13 @@ func TestBrowserTimeline(t *testing.T) {
 
 func TestBrowserMatrixOnADarkPhone(t *testing.T) {
 	expect(t, "matrix", inBrowser(t, matrixRecord(t), "width:380px;color-scheme:dark", `
-		note(texts("#matrix thead th").replaceAll("\n", ","));
+		note(texts("#matrix thead tr > *"));
 		note(texts("#matrix tbody tr:last-child > *"));
 		one("#failures details").open = false; one("#matrix .failed").click();
 		note(one("#failures details").open, texts("#failures summary b"));
 		note(texts("#failures pre"));
 		note(all("img").length, page.title, page.documentElement.scrollWidth <= 380, getComputedStyle(page.body).color);`),
-		"compiler|standard 17,type Debug|standard 17,type Release|standard 20,type Debug|standard 20,type Release\n"+
+		"standard|17|17|20|20|type|Debug|Release|Debug|Release|compiler\n"+
 			"clang|✓ 8.0s|failed|✓ 10.0s|\ntrue app@5\n"+markup+"\n0 rockbuild report true rgb(228, 233, 240)")
 }
 

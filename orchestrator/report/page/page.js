@@ -87,6 +87,8 @@ function matrix() {
   const key = (cell, axes) => JSON.stringify(axes.map(axis => cell.values?.[axis] ?? "–"));
   const combinations = axes => [...new Set(cells.map(cell => key(cell, axes)))];
   const axes = [...new Set(cells.flatMap(cell => Object.keys(cell.values ?? {})))].filter(axis => combinations([axis]).length > 1);
+  const changes = axis => cells.filter((cell, i) => i > 0 && key(cell, [axis]) != key(cells[i - 1], [axis])).length;
+  axes.sort((a, b) => changes(a) - changes(b)); // the order in which the matrix was written
   const across = [];
   for (const axis of axes.slice(1).reverse()) if (combinations([axis, ...across]).length <= mostColumns) across.unshift(axis);
   const down = axes.filter(axis => !across.includes(axis)), columns = combinations(across);
@@ -96,8 +98,9 @@ function matrix() {
     ...cell.failed && { href: "#" + failureID(cell.failed), onclick: () => { document.getElementById(failureID(cell.failed)).open = true; } },
   }, cell.state == "built" ? "✓ " + duration(cell.seconds) : cell.state);
   return section("matrix", `Matrix of ${cells.length} cells`, el("div.scroll", {}, el("table", {},
-    el("thead", {}, el("tr", {}, down.map(axis => el("th.axis-name", {}, axis)),
-      columns.map(column => el("th", {}, JSON.parse(column).map((value, i) => `${across[i]} ${value}`).join("\n"))))),
+    el("thead", {},
+      across.map((axis, i) => el("tr", {}, el("th.across", { colSpan: down.length }, axis), columns.map(column => el("td", {}, JSON.parse(column)[i])))),
+      el("tr", {}, down.map(axis => el("th", {}, axis)))),
     el("tbody", {}, combinations(down).map(row => el("tr", {}, JSON.parse(row).map(value => el("th", {}, value)),
       columns.map(column => el("td", {}, placed.get(row + column)?.map(tile)))))))));
 }
@@ -112,8 +115,10 @@ function failures() {
   const failed = report.nodes.map(node => [node.node, node.failure ?? cutShort(node)]).filter(([, failure]) => failure);
   return failed.length > 0 && section("failures", "Failures", failed.map(([node, failure], i) => {
     const log = report.logs[failure.log], text = el("pre", {}, log?.text);
+    const cells = report.cells?.filter(cell => cell.failed == node).map(cell => cell.name).join("; ");
     return el("details", { id: failureID(node), open: i < 2 },
       el("summary", {}, el("b", {}, node), ": " + failure.message),
+      cells && el("p.quiet", {}, "Cells: " + cells),
       failure.excerpt && el("pre", {}, failure.excerpt.join("\n")),
       failure.hint && el("p", {}, failure.hint),
       log && el("details", { open: !failure.excerpt, ontoggle: () => { text.scrollTop = text.scrollHeight; } },

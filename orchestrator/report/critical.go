@@ -23,10 +23,10 @@ func (r *Report) longestChain() (path []Link) {
 	chains := map[string]*chain{}
 	var longest *chain
 	for _, node := range r.Nodes { // dependencies come first
-		own := &chain{seconds: node.work, last: node}
+		own := &chain{seconds: node.Work, last: node}
 		for _, id := range node.Deps {
-			if below := chains[id]; below != nil && below.seconds+node.work > own.seconds {
-				own.seconds, own.rest = below.seconds+node.work, below
+			if below := chains[id]; below != nil && below.seconds+node.Work > own.seconds {
+				own.seconds, own.rest = below.seconds+node.Work, below
 			}
 		}
 		if chains[node.ID] = own; longest == nil || own.seconds > longest.seconds {
@@ -34,8 +34,8 @@ func (r *Report) longestChain() (path []Link) {
 		}
 	}
 	for ; longest != nil; longest = longest.rest {
-		if node := longest.last; node.work > 0 {
-			path = append(path, Link{node.ID, Span{node.Start, node.work}, node.Steps})
+		if node := longest.last; node.Work > 0 {
+			path = append(path, Link{node.ID, Span{node.Start, node.Work}, node.Steps})
 		}
 	}
 	slices.Reverse(path)

@@ -35,16 +35,17 @@ func FromEvents(dir orchestrator.BuildDir, top int) (*Report, error) {
 	r := newReport(top)
 	r.Started = events[0].Time
 	// A run plans and downloads before its first event.
-	finished := slices.IndexFunc(events, func(event orchestrator.Event) bool { return event.Kind == orchestrator.RunFinished })
-	if finished >= 0 && startOf(events[finished]).Before(r.Started) {
-		r.Started = startOf(events[finished])
+	last := events[len(events)-1]
+	finished := last.Kind == orchestrator.RunFinished // tests follow an earlier one
+	if finished && startOf(last).Before(r.Started) {
+		r.Started = startOf(last)
 	}
 	for _, event := range events {
 		r.apply(event, dir)
 	}
-	if r.closeUnfinished(); finished < 0 && dir.Busy() {
+	if r.closeUnfinished(); !finished && dir.Busy() {
 		r.Notes = append(r.Notes, "The run is still going on.")
-	} else if finished < 0 {
+	} else if !finished {
 		r.Notes = append(r.Notes, "The run was cut short: its record has no end.")
 	}
 	if damaged > 0 {
@@ -75,9 +76,8 @@ func (r *Report) apply(event orchestrator.Event, dir orchestrator.BuildDir) {
 			r.Cells = append(r.Cells, Cell{Cell: cell})
 		}
 	case orchestrator.NodeStarted:
-		node := r.node(event.Node)
-		if node.State, node.Reasons = Unfinished, event.Reasons; len(node.Steps) == 0 {
-			node.Start = now
+		if node := r.node(event.Node); node.State == NotStarted {
+			node.State, node.Reasons, node.Start = Unfinished, event.Reasons, now
 		}
 	case orchestrator.StepStarted:
 		node := r.node(event.Node)
@@ -95,7 +95,7 @@ func (r *Report) apply(event orchestrator.Event, dir orchestrator.BuildDir) {
 			node.Failure.Log = moved(node.Failure.Log)
 		}
 		if len(node.Steps) > 0 || node.State == orchestrator.Cached || node.State == orchestrator.Failed {
-			node.Span, node.work = Span{r.since(startOf(event)), event.Seconds}, node.work+event.Seconds
+			node.Span = Span{r.since(startOf(event)), event.Seconds}
 		}
 	}
 }

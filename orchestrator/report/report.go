@@ -55,13 +55,12 @@ type Node struct {
 	ID    string             `json:"node"`
 	State orchestrator.State `json:"state"`
 	Span
+	Work     float64               `json:"work_seconds"` // its seconds, less any wait between steps, as for its tests
 	Deps     []string              `json:"deps,omitempty"`
 	Reasons  []string              `json:"reasons,omitempty"`
 	Steps    []*Step               `json:"steps,omitempty"`
 	Critical bool                  `json:"critical,omitempty"`
 	Failure  *orchestrator.Failure `json:"failure,omitempty"`
-
-	work float64 // its seconds, without any wait between its build and its tests
 }
 
 // A Step is one step that ran.
@@ -156,14 +155,17 @@ func (r *Report) summarize() {
 
 // settle makes a node's span and state agree with its steps.
 func (n *Node) settle() {
-	var inSteps float64
+	built := n.Span // as its NodeFinished event has it, before any tests
+	n.Work = built.Seconds
 	for _, step := range n.Steps {
 		if n.Span == (Span{}) {
 			n.Span = step.Span
 		}
 		start := min(n.Start, step.Start)
 		n.Span = Span{start, max(n.End(), step.End()) - start}
-		inSteps += step.Seconds
+		if step.Start >= built.End() {
+			n.Work += step.Seconds
+		}
 		if step.ExitCode != 0 && n.State != orchestrator.Interrupted {
 			if n.State = orchestrator.Failed; n.Failure == nil {
 				n.Failure = step.failure()
@@ -172,7 +174,6 @@ func (n *Node) settle() {
 			n.State = Unfinished
 		}
 	}
-	n.work = max(n.work, inSteps)
 }
 
 // settleCell gives a cell the worst state among the nodes that it needs.
@@ -181,7 +182,7 @@ func (r *Report) settleCell(cell *Cell) {
 		orchestrator.Current, orchestrator.Cached, orchestrator.Built, orchestrator.Partial,
 		NotStarted, orchestrator.Skipped, Unfinished, orchestrator.Interrupted, orchestrator.Failed,
 	}
-	cell.State = NotStarted
+	cell.State = orchestrator.Skipped // if it has no roots
 	seen := map[string]bool{}
 	for queue := slices.Clone(cell.Roots); len(queue) > 0; queue = queue[1:] {
 		node := r.byID[queue[0]]
@@ -195,6 +196,6 @@ func (r *Report) settleCell(cell *Cell) {
 			cell.Failed = node.ID
 		}
 		seen[node.ID], queue = true, append(queue, node.Deps...)
-		cell.Seconds += node.work
+		cell.Seconds += node.Work
 	}
 }

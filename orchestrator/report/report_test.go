@@ -47,9 +47,21 @@ func TestEventsCutShort(t *testing.T) {
 	expect(t, "after a kill", []any{r.Seconds, r.States, pathOf(r)}, "[31 map[not-started:4 unfinished:1 up-to-date:1] [base:31]]")
 }
 
+func TestTestsCountWithoutTheWaitForThem(t *testing.T) {
+	record := diamond(t)
+	record.events = append(record.events,
+		orchestrator.Event{Kind: orchestrator.RunFinished, Time: at(15), Seconds: 15},
+		orchestrator.Event{Kind: orchestrator.StepStarted, Time: at(20), Node: "alone", Step: orchestrator.Test},
+		orchestrator.Event{Kind: orchestrator.StepFinished, Time: at(22), Node: "alone", Step: orchestrator.Test, Seconds: 2, ExitCode: 8})
+	r := record.report(record.encode())
+	expect(t, "a failed test", []any{pathOf(r), r.byID["alone"].State, r.byID["alone"].Failure}, "[[alone:14] failed test failed with exit code 8]")
+}
+
 func TestCells(t *testing.T) {
 	record := matrixRecord(t)
+	record.start.Cells = append(record.start.Cells, orchestrator.Cell{Name: "no compiler"})
 	cells := record.report(record.encode()).Cells
+	expect(t, "a cell without nodes", cells[7].State, "skipped")
 	expect(t, "a good cell", []any{cells[1].State, cells[1].Seconds, cells[1].Failed}, "[built 5 ]")
 	expect(t, "a failed cell", []any{cells[5].State, cells[5].Failed}, "[failed app@5]")
 }

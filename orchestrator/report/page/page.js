@@ -51,7 +51,7 @@ function timelineRow(node) {
   return el(node.critical ? "div.row.critical" : "div.row", {},
     el("span.name", { title: [`${node.node}: ${node.state}`, ...node.reasons ?? []].join("\n") }, node.node),
     el("div.track", {}, bars ?? bar(node.state, node, `${node.node} ${node.state}`),
-      el("small", { style: `left:${percent(node.start + node.seconds, report.seconds)}` }, node.state == "cached" ? "cached" : duration(node.seconds))));
+      el("small", { style: `left:${percent(node.start + node.seconds, report.seconds)}` }, node.steps ? duration(node.work_seconds) : node.state)));
 }
 
 function timeline() {

@@ -9,6 +9,8 @@ import (
 	"strings"
 
 	"github.com/kballard/go-shellquote"
+
+	"rockbuild/internal/fsx"
 )
 
 //go:embed cmake/*.cmake
@@ -72,7 +74,27 @@ const (
 
 // CMakeFiles returns the files to generate in the node's folder, by name.
 func (t *Toolchain) CMakeFiles(s *CMakeSettings) map[string][]byte {
-	return map[string][]byte{CMakeToolchainFile: t.toolchainFile(s), CMakeInitFile: t.initFile(s), "_detect.cmake": t.detectFile(s)}
+	files := map[string][]byte{CMakeToolchainFile: t.toolchainFile(s), CMakeInitFile: t.initFile(s), "_detect.cmake": t.detectFile(s)}
+	if real := t.misplacedHIPPackage(s); real != "" {
+		var f cmakeFile
+		f.set("CMAKE_LIBRARY_ARCHITECTURE", filepath.Base(strings.TrimSuffix(real, hipPackage))) // for the packages that it needs
+		files[hipStandIn+"/lib/"+hipPackage] = f.finish("include(" + quote(real) + ")\n")
+	}
+	return files
+}
+
+const (
+	hipPackage = "cmake/hip-lang/hip-lang-config.cmake"
+	hipStandIn = "_rocm"
+)
+
+// misplacedHIPPackage returns the package file of the language HIP, if it is where this CMake does not look: Debian's is.
+func (t *Toolchain) misplacedHIPPackage(s *CMakeSettings) string {
+	if t.Kind != HIP || MultiarchHIP.In(s.CMake) || fsx.Exists(t.Root+"/lib/"+hipPackage) {
+		return ""
+	}
+	matches, _ := filepath.Glob(t.Root + "/lib/*-linux-gnu/" + hipPackage)
+	return append(matches, "")[0]
 }
 
 func (t *Toolchain) toolchainFile(s *CMakeSettings) []byte {
@@ -85,9 +107,19 @@ func (t *Toolchain) toolchainFile(s *CMakeSettings) []byte {
 	if t.Sysroot != "" {
 		f.set("CMAKE_SYSROOT", t.Sysroot)
 	}
-	if t.Kind == HIP && len(s.GPUTargets) > 0 {
-		for _, name := range []string{"GPU_TARGETS", "AMDGPU_TARGETS", "CMAKE_HIP_ARCHITECTURES"} {
-			f.force(name, s.GPUTargets...)
+	if t.GPU.Path != "" {
+		f.set("CMAKE_"+strings.ToUpper(t.Kind)+"_COMPILER", t.GPU.Path)
+	}
+	targets, variables := s.GPUTargets, []string{"GPU_TARGETS", "AMDGPU_TARGETS", "CMAKE_HIP_ARCHITECTURES"}
+	if t.Kind == CUDA {
+		f.set("CMAKE_CUDA_HOST_COMPILER", t.Cxx.Path)
+		targets, variables = []string{strings.ReplaceAll(strings.Join(targets, ";"), "sm_", "")}, []string{"CMAKE_CUDA_ARCHITECTURES"}
+	} else if t.misplacedHIPPackage(s) != "" {
+		f.set("CMAKE_HIP_COMPILER_ROCM_ROOT", s.Dir+"/"+hipStandIn)
+	}
+	if len(s.GPUTargets) > 0 {
+		for _, name := range variables {
+			f.force(name, targets...)
 		}
 	}
 	return f.finish(template("toolchain"))
@@ -150,6 +182,12 @@ func (t *Toolchain) initFile(s *CMakeSettings) []byte {
 func (t *Toolchain) CMakeFlags(s *CMakeSettings) map[string]string {
 	c, cxx, link := t.Flags()
 	flags := map[string]string{"CMAKE_C_FLAGS": shellquote.Join(c...), "CMAKE_CXX_FLAGS": shellquote.Join(cxx...)}
+	switch t.Kind {
+	case HIP:
+		flags["CMAKE_HIP_FLAGS"] = shellquote.Join(slices.Concat(t.GPU.Flags, cxx)...)
+	case CUDA:
+		flags["CMAKE_CUDA_FLAGS"] = shellquote.Join(forHostCompiler(cxx)...)
+	}
 	for _, kind := range []string{"EXE", "SHARED", "MODULE"} {
 		flags["CMAKE_"+kind+"_LINKER_FLAGS"] = strings.TrimSpace(shellquote.Join(link...) + " " + searchFlags(s.LibraryDirs))
 	}

@@ -36,6 +36,11 @@ type Finder struct {
 type MissingError struct{ Program string }
 
 func (e *MissingError) Error() string {
+	if filepath.IsAbs(e.Program) {
+		return fmt.Sprintf("there is no program %s", e.Program)
+	} else if e.Program == "nvcc" {
+		return "nvcc is neither on PATH nor in " + defaultCUDA + ". Install the CUDA toolkit, or set the toolchain's root"
+	}
 	if packages := e.Packages(); packages != "" {
 		return fmt.Sprintf("%s is not installed. On Debian or Ubuntu: sudo apt-get install %s", e.Program, packages)
 	}

@@ -11,7 +11,10 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/kballard/go-shellquote"
+
 	"rockbuild/internal/fsx"
+	"rockbuild/toolchains/launcher"
 )
 
 const (
@@ -75,15 +78,31 @@ func hipFiles(compiler string, jobFiles []string) (files []string) {
 	return files
 }
 
-// askHIP remembers what the HIP compiler prints for some arguments, whether it succeeds or not.
 func (f *Finder) askHIP(t *Toolchain, args ...string) (string, error) {
-	question := slices.Concat([]string{"hip", t.Cxx.Digest.String(), t.Cxx.Path}, args)
-	output, _, err := remember(f, question, func() (string, []string, error) {
-		output, _ := ask(t.probeEnv(), slices.Concat([]string{t.Cxx.Path}, t.CXXFlags, args)...)
-		lines := slices.DeleteFunc(strings.Split(output, "\n"), func(line string) bool { return strings.HasPrefix(line, " ") })
-		return strings.Join(lines, "\n"), []string{t.Cxx.Path}, nil
+	return f.askCompiler(t, t.Cxx, slices.Concat(t.CXXFlags, args)...)
+}
+
+// findHIPClang completes a toolchain with its version and the clang behind hipcc, because CMake's language HIP refuses hipcc.
+func (f *Finder) findHIPClang(t *Toolchain) (err error) {
+	if t.Version, err = f.hipVersion(t); err != nil || t.Cxx.Family != launcher.HIPCC {
+		t.GPU = t.Cxx
+		return err
+	}
+	path, lookErr := lookIn("clang++", filepath.Dir(t.Cxx.Backend))
+	if lookErr != nil {
+		return nil // hipcc itself still works
+	}
+	t.GPU = t.Cxx
+	t.GPU.Path, t.GPU.Family = path, launcher.Clang
+	output, err := f.askHIP(t, "-###", "-c", "-x", "hip", os.DevNull)
+	_, command, _ := strings.Cut(output, "hipcc-cmd: ")
+	command, _, _ = strings.Cut(command, "\n")
+	words, _ := shellquote.Split(command)
+	t.GPU.Flags = slices.DeleteFunc(words, func(word string) bool {
+		name, _, _ := strings.Cut(word, "=")
+		return !slices.Contains([]string{"--rocm-path", "--hip-path", "--hip-version", "--hip-device-lib-path"}, name)
 	})
-	return output, err
+	return err
 }
 
 func (f *Finder) hipVersion(t *Toolchain) (string, error) {
@@ -97,8 +116,7 @@ func (f *Finder) hipVersion(t *Toolchain) (string, error) {
 	return "", errors.Join(err, fmt.Errorf("%s names no HIP installation. Set the toolchain's root", t.Cxx.Path))
 }
 
-// CheckGPUTarget reports why the toolchain cannot build for a target.
-func (f *Finder) CheckGPUTarget(t *Toolchain, target string) error {
+func (f *Finder) checkHIPTarget(t *Toolchain, target string) error {
 	output, err := f.askHIP(t, "--offload-arch="+target, "-###", "-c", "-x", "hip", os.DevNull)
 	if _, complaint, failed := strings.Cut(output, "error: "); failed {
 		complaint, _, _ = strings.Cut(complaint, "\n")
@@ -108,11 +126,7 @@ func (f *Finder) CheckGPUTarget(t *Toolchain, target string) error {
 	return err
 }
 
-// NativeGPUTargets lists the targets of this machine's GPUs, from what the kernel's driver publishes.
-func (f *Finder) NativeGPUTargets(string) ([]string, error) {
-	return amdTargets(os.DirFS("/sys/class/kfd/kfd/topology/nodes"))
-}
-
+// amdTargets reads what the kernel's driver publishes.
 func amdTargets(topology fs.FS) (targets []string, _ error) {
 	files, _ := fs.Glob(topology, "*/properties")
 	for _, file := range files {

@@ -1,7 +1,10 @@
 package toolchains
 
 import (
+	"bytes"
 	"fmt"
+	"io/fs"
+	"os"
 	"path/filepath"
 	"regexp"
 	"slices"
@@ -25,6 +28,7 @@ func (f *Finder) Program(name string) (*Program, error) {
 		if err != nil {
 			return nil, err
 		}
+		path = behindPipWrapper(path)
 		program, sum, err := remember(f, []string{"program", path}, func() (Program, []string, error) {
 			output, _ := ask(nil, path, "--version")
 			return Program{Path: path, Version: versionIn(output), Loads: baseNames(sharedLibraries(nil, path))}, []string{path}, nil
@@ -32,6 +36,24 @@ func (f *Finder) Program(name string) (*Program, error) {
 		program.Digest = sum
 		return &program, err
 	})
+}
+
+// behindPipWrapper returns the real program, if path is the Python script that pip installs for cmake or ninja.
+// The script is slow, says nothing of the program's content, and may need the user's HOME.
+func behindPipWrapper(path string) string {
+	real, err := filepath.EvalSymlinks(path)
+	if info, statErr := os.Stat(path); err != nil || statErr != nil || info.Size() > 4096 {
+		return path
+	}
+	name := filepath.Base(real)
+	if script, _ := os.ReadFile(real); !bytes.Contains(script, []byte("from "+name+" import "+name)) {
+		return path
+	}
+	prefix := filepath.Dir(filepath.Dir(real))
+	if programs, _ := fs.Glob(os.DirFS(prefix), "lib/python*/*-packages/"+name+"/data/bin/"+name); len(programs) > 0 {
+		return filepath.Join(prefix, programs[len(programs)-1])
+	}
+	return path
 }
 
 // CMake finds the CMake that a toolchain asks for: by name, by path, or by a

@@ -3,6 +3,7 @@ package toolchains
 import (
 	"cmp"
 	"fmt"
+	"os"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -55,6 +56,8 @@ func (s Spec) Flags() (c, cxx, link []string) {
 type Toolchain struct {
 	Spec
 	C, Cxx Compiler
+	// GPU compiles CMake's languages HIP and CUDA: the clang behind hipcc, or nvcc. A host toolchain has none.
+	GPU Compiler
 	// Version is that of HIP or CUDA, or of the C++ compiler for a host toolchain.
 	Version string
 	// Memo has the digests of the host's files.
@@ -63,11 +66,20 @@ type Toolchain struct {
 
 // Digest identifies all compilers by content.
 func (t *Toolchain) Digest() digest.Digest {
-	return digest.OfStrings(t.C.Digest.String(), t.Cxx.Digest.String())
+	sums := []string{t.C.Digest.String(), t.Cxx.Digest.String()}
+	if t.Kind == CUDA { // hipcc's digest covers its clang
+		sums = append(sums, t.GPU.Digest.String())
+	}
+	return digest.OfStrings(sums...)
 }
 
 // Compilers lists the drivers.
-func (t *Toolchain) Compilers() []Compiler { return []Compiler{t.C, t.Cxx} }
+func (t *Toolchain) Compilers() []Compiler {
+	if t.GPU.Path == "" || t.GPU.Path == t.Cxx.Path {
+		return []Compiler{t.C, t.Cxx}
+	}
+	return []Compiler{t.C, t.Cxx, t.GPU}
+}
 
 // LauncherCompilers describes the drivers as the launcher wants them.
 func (t *Toolchain) LauncherCompilers() map[string]launcher.Compiler {
@@ -80,8 +92,11 @@ func (t *Toolchain) LauncherCompilers() map[string]launcher.Compiler {
 
 // Env is what the compilers need in their environment to build for targets.
 func (t *Toolchain) Env(targets []string) []string {
-	if t.Kind == HIP {
+	switch {
+	case t.Kind == HIP:
 		return t.hipEnv(targets)
+	case t.Kind == CUDA && t.GPU.Path != "":
+		return t.cudaEnv()
 	}
 	return nil
 }
@@ -118,8 +133,11 @@ func (f *Finder) Find(spec Spec) (*Toolchain, error) {
 		if err := group.Wait(); err != nil {
 			return nil, err
 		}
-		if t.Version = t.Cxx.Version; spec.Kind == HIP {
-			t.Version, err = f.hipVersion(t)
+		switch t.Version = t.Cxx.Version; spec.Kind {
+		case HIP:
+			err = f.findHIPClang(t)
+		case CUDA:
+			err = f.findNVCC(t)
 		}
 		return t, err
 	})
@@ -131,6 +149,33 @@ func (f *Finder) locate(spec Spec, name string, named bool) (string, error) {
 		return f.LookPath(name)
 	}
 	return lookIn(name, spec.Stage+":"+spec.Stage+"/bin")
+}
+
+// CheckGPUTarget reports why the toolchain cannot build for a target.
+func (f *Finder) CheckGPUTarget(t *Toolchain, target string) error {
+	if t.Kind == CUDA {
+		return f.checkCUDATarget(t, target)
+	}
+	return f.checkHIPTarget(t, target)
+}
+
+// NativeGPUTargets lists the targets of this machine's GPUs, for a kind of toolchain.
+func (f *Finder) NativeGPUTargets(kind string) ([]string, error) {
+	if kind == CUDA {
+		return f.nvidiaTargets()
+	}
+	return amdTargets(os.DirFS("/sys/class/kfd/kfd/topology/nodes"))
+}
+
+// askCompiler remembers what a compiler prints for some arguments, whether it succeeds or not, less the jobs that it lists.
+func (f *Finder) askCompiler(t *Toolchain, compiler Compiler, args ...string) (string, error) {
+	env := append(t.probeEnv(), "HIPCC_VERBOSE=1")
+	output, _, err := remember(f, slices.Concat([]string{"ask", compiler.Digest.String(), compiler.Path}, args, env), func() (string, []string, error) {
+		output, _ := ask(env, append([]string{compiler.Path}, args...)...)
+		lines := slices.DeleteFunc(strings.Split(output, "\n"), func(line string) bool { return strings.IndexAny(line, " #") == 0 })
+		return strings.Join(lines, "\n"), []string{compiler.Path}, nil
+	})
+	return output, err
 }
 
 func (t *Toolchain) probeEnv() []string {

@@ -43,6 +43,9 @@ func (cmake) Configure(p *Project) (Step, error) {
 	if err == nil && p.Node.Generator == recipes.NinjaMultiConfig {
 		err = toolchains.MultiConfig.Require(program, "the generator "+string(p.Node.Generator))
 	}
+	if err == nil && p.Toolchain.Kind == toolchains.CUDA {
+		err = toolchains.CUDAArchitectures.Require(program, "a cuda toolchain")
+	}
 	if err != nil {
 		return Step{}, fmt.Errorf("%s: %s: %w", p.Node.At, p.Node.Name, err)
 	}

@@ -23,7 +23,7 @@ function(_rockbuild_state language omit)
   set(state "${_rockbuild_policies}")
   get_cmake_property(names VARIABLES)
   list(FILTER names INCLUDE REGEX
-    "^CMAKE_(${language}_|EXE_LINKER_|TRY_COMPILE_|SYSROOT|USER_MAKE_RULES|POSITION_INDEP|LINK|FIND_ROOT_PATH|IGNORE_|(AR|RANLIB|STRIP|NM|OBJDUMP|OBJCOPY|READELF|DLLTOOL|ADDR2LINE|TAPI|MT)$)")
+    "^CMAKE_(${language}_|EXE_LINKER_|TRY_COMPILE_|SYSROOT|USER_MAKE_RULES|POSITION_INDEP|LINK|LIBRARY_ARCHITECTURE|SIZEOF_VOID_P|FIND_ROOT_PATH|IGNORE_|(AR|RANLIB|STRIP|NM|OBJDUMP|OBJCOPY|READELF|DLLTOOL|ADDR2LINE|TAPI|MT)$)")
   list(FILTER names EXCLUDE REGEX "_LAUNCHER$|^CMAKE_LINK_LIBRARY_|^CMAKE_LINK_GROUP_")
   list(SORT names)
   list(REMOVE_DUPLICATES names)
@@ -50,7 +50,8 @@ function(_rockbuild_state language omit)
   foreach(name PATH CMAKE_PREFIX_PATH CMAKE_PROGRAM_PATH)
     foreach(dir IN LISTS ${name})
       string(FIND "${dir}" "${ROCKBUILD_BUILD_DIR}/" position)
-      if(NOT position EQUAL 0)
+      string(FIND "${dir}/" "${ROCKBUILD_TOOLCHAIN_STAGE}/" in_toolchain)
+      if(NOT position EQUAL 0 OR (ROCKBUILD_TOOLCHAIN_STAGE AND in_toolchain EQUAL 0))
         string(APPEND state "list(APPEND ${name} [==[${dir}]==])\n")
       endif()
     endforeach()
@@ -148,6 +149,12 @@ _rockbuild_detect(${_rockbuild_language})
 include("${CMAKE_PLATFORM_INFO_DIR}/CMake${_rockbuild_language}Compiler.cmake")
 message(STATUS "The ${_rockbuild_language} compiler identification is "
   "${CMAKE_${_rockbuild_language}_COMPILER_ID} ${CMAKE_${_rockbuild_language}_COMPILER_VERSION}")
+
+# The launcher cannot see what a compile reads through nvcc's option files.
+if(_rockbuild_language MATCHES "CUDA" AND NOT CMAKE_USER_MAKE_RULES_OVERRIDE_CUDA)
+  set(CMAKE_USER_MAKE_RULES_OVERRIDE_CUDA "${CMAKE_PLATFORM_INFO_DIR}/NoOptionFiles.cmake")
+  file(WRITE "${CMAKE_USER_MAKE_RULES_OVERRIDE_CUDA}" "set(CMAKE_CUDA_USE_RESPONSE_FILE_FOR_INCLUDES 0)\n")
+endif()
 
 # CMake's own detection leaves CC or CXX behind, for the scripts that a project runs.
 set(_rockbuild_setting "")

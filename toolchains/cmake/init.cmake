@@ -127,5 +127,5 @@ else()
 endif()
 
 # Reading rockbuild's own defines keeps CMake from warning that the project did not.
-set(_rockbuild_read "${CMAKE_INSTALL_LIBDIR}${CMAKE_EXPORT_COMPILE_COMMANDS}${CMAKE_BUILD_TYPE}${HIP_PLATFORM}")
+set(_rockbuild_read "${CMAKE_INSTALL_LIBDIR}${CMAKE_EXPORT_COMPILE_COMMANDS}${CMAKE_BUILD_TYPE}${HIP_PLATFORM}${CMAKE_HIP_FLAGS}${CMAKE_CUDA_FLAGS}")
 set(_rockbuild_read "${CMAKE_C_FLAGS}${CMAKE_CXX_FLAGS}${CMAKE_EXE_LINKER_FLAGS}${CMAKE_SHARED_LINKER_FLAGS}${CMAKE_MODULE_LINKER_FLAGS}")

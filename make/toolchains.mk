@@ -1,0 +1,19 @@
+# Other CMake releases and nvcc, from conda-forge.
+
+CMAKE_RELEASES = 3.10 3.16 3.22 4
+TAGS += toolchains
+
+.PHONY: test-toolchains
+test-toolchains: $(CMAKE_RELEASES:%=.tools/cmake-%/bin/cmake) .tools/cuda/bin/nvcc
+	@scripts/need demo test test-toolchains
+	$(GO) test -trimpath -count=1 -tags toolchains ./e2e -run TestToolchains
+	for release in $(CMAKE_RELEASES); do \
+	  (PATH="$(CURDIR)/.tools/cmake-$$release/bin:$$PATH"; cmake --version | head -n 1; \
+	  $(GO) test -trimpath -count=1 ./e2e -run 'TestScripts/^anycmake-') || exit 1; \
+	done
+
+.tools/cmake-%/bin/cmake:
+	micromamba create -q -y -p $(CURDIR)/.tools/cmake-$* -c conda-forge cmake=$*
+
+.tools/cuda/bin/nvcc:
+	micromamba create -q -y -p $(CURDIR)/.tools/cuda -c conda-forge cuda-version=13 cuda-nvcc-tools cuda-nvcc-impl cuda-cudart-dev cuda-cudart-static

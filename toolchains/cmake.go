@@ -75,9 +75,11 @@ const (
 // CMakeFiles returns the files to generate in the node's folder, by name.
 func (t *Toolchain) CMakeFiles(s *CMakeSettings) map[string][]byte {
 	files := map[string][]byte{CMakeToolchainFile: t.toolchainFile(s), CMakeInitFile: t.initFile(s), "_detect.cmake": t.detectFile(s)}
-	if real := t.misplacedHIPPackage(s); real != "" {
+	if real := t.misplacedHIPPackage(); real != "" {
 		var f cmakeFile
-		f.set("CMAKE_LIBRARY_ARCHITECTURE", filepath.Base(strings.TrimSuffix(real, hipPackage))) // for the packages that it needs
+		// The packages that it needs are beside it, and its -isystem /usr/include would break #include_next.
+		f.set("CMAKE_LIBRARY_ARCHITECTURE", filepath.Base(strings.TrimSuffix(real, hipPackage)))
+		f.WriteString("list(APPEND CMAKE_HIP_IMPLICIT_INCLUDE_DIRECTORIES /usr/include)\n")
 		files[hipStandIn+"/lib/"+hipPackage] = f.finish("include(" + quote(real) + ")\n")
 	}
 	return files
@@ -88,9 +90,9 @@ const (
 	hipStandIn = "_rocm"
 )
 
-// misplacedHIPPackage returns the package file of the language HIP, if it is where this CMake does not look: Debian's is.
-func (t *Toolchain) misplacedHIPPackage(s *CMakeSettings) string {
-	if t.Kind != HIP || MultiarchHIP.In(s.CMake) || fsx.Exists(t.Root+"/lib/"+hipPackage) {
+// misplacedHIPPackage returns the package file of the language HIP, if it is Debian's, which CMake cannot use as it is.
+func (t *Toolchain) misplacedHIPPackage() string {
+	if t.Kind != HIP || fsx.Exists(t.Root+"/lib/"+hipPackage) {
 		return ""
 	}
 	matches, _ := filepath.Glob(t.Root + "/lib/*-linux-gnu/" + hipPackage)
@@ -114,7 +116,8 @@ func (t *Toolchain) toolchainFile(s *CMakeSettings) []byte {
 	if t.Kind == CUDA {
 		f.set("CMAKE_CUDA_HOST_COMPILER", t.Cxx.Path)
 		targets, variables = []string{strings.ReplaceAll(strings.Join(targets, ";"), "sm_", "")}, []string{"CMAKE_CUDA_ARCHITECTURES"}
-	} else if t.misplacedHIPPackage(s) != "" {
+	} else if t.misplacedHIPPackage() != "" {
+		f.set("ROCKBUILD_HIP_STAND_IN", s.Dir+"/"+hipStandIn)
 		f.set("CMAKE_HIP_COMPILER_ROCM_ROOT", s.Dir+"/"+hipStandIn)
 	}
 	if len(s.GPUTargets) > 0 {

@@ -22,14 +22,13 @@ const (
 	Defer             CMakeFeature = "DEFER"
 	LinkerLauncher    CMakeFeature = "LINKER_LAUNCHER"
 	Provider          CMakeFeature = "PROVIDER"
-	MultiarchHIP      CMakeFeature = "MULTIARCH_HIP"
 	GPULinkerLauncher CMakeFeature = "GPU_LINKER_LAUNCHER"
 )
 
 func firstReleases() map[CMakeFeature]string {
 	return map[CMakeFeature]string{
 		Essentials: "3.10", OriginRPath: "3.14", MultiConfig: "3.17", FindDebug: "3.17", CUDAArchitectures: "3.18", Defer: "3.19",
-		LinkerLauncher: "3.21", Provider: "3.24", MultiarchHIP: "3.28", GPULinkerLauncher: "4.1",
+		LinkerLauncher: "3.21", Provider: "3.24", GPULinkerLauncher: "4.1",
 	}
 }
 

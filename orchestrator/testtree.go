@@ -48,7 +48,7 @@ func (r *run) testInTree(ctx context.Context, t *task, test func(*builder) error
 		dirty = true
 	}
 	if !b.tree.ProjectWrote {
-		sourceErr = b.restoreSourceCopy(source)
+		sourceErr = b.restoreSourceCopy(source, !dirty)
 	}
 	if err := cmp.Or(builtErr, sourceErr); err != nil {
 		return cmp.Or(testErr, err)
@@ -86,8 +86,9 @@ func (w *workTree) markTested(tested bool) error {
 	return w.save()
 }
 
-// restoreSourceCopy makes the copy equal to the source again.
-func (b *builder) restoreSourceCopy(before fileStates) error {
+// restoreSourceCopy makes the copy equal to the source again. If the tests built
+// nothing from their edits, the old mtimes come back too, so the build tool sees no change.
+func (b *builder) restoreSourceCopy(before fileStates, withTimes bool) error {
 	dir := b.task.dir
 	changed, err := before.sweep(dir.source(), dir.testOutput()+"/src")
 	if err != nil || len(changed) == 0 {
@@ -100,7 +101,15 @@ func (b *builder) restoreSourceCopy(before fileStates) error {
 	for _, name := range changed {
 		err = errors.Join(err, fsx.RemoveAll(dir.source()+"/"+name))
 	}
-	return cmp.Or(err, tree.Sync(dir.source(), intact, b.source.Files, b.source.Path))
+	if err = cmp.Or(err, tree.Sync(dir.source(), intact, b.source.Files, b.source.Path)); err != nil || !withTimes {
+		return err
+	}
+	for _, name := range changed {
+		if state := before[name]; state.mode&syscall.S_IFMT == syscall.S_IFREG {
+			err = errors.Join(err, syscall.UtimesNano(dir.source()+"/"+name, []syscall.Timespec{state.mtime, state.mtime}))
+		}
+	}
+	return err
 }
 
 // fileStates tells, by relative path, whether the files of a folder are as they were.

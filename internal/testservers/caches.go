@@ -5,7 +5,10 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"strings"
+	"syscall"
 	"testing"
+	"time"
 
 	"golang.org/x/crypto/bcrypt"
 )
@@ -25,20 +28,28 @@ type Cache struct {
 	Dir     string   // where the server keeps its data
 }
 
-// S3 starts `rclone serve s3` with one empty bucket. It notices a change
-// to the files in Dir after 100 ms: with no cache of folders at all, it spins.
+// S3 starts `rclone serve s3` with one empty bucket.
 func S3(t testing.TB) *Cache {
 	t.Helper()
 	dir, address := t.TempDir(), "127.0.0.1:"+freePorts(t, 1)[0]
 	check(t, os.Mkdir(filepath.Join(dir, "bucket"), 0o777))
 	server := start(t, nil, "rclone", "serve", "s3", "--config", os.DevNull, "--addr", address,
-		"--auth-key", User+","+Secret, "--dir-cache-time", "100ms", "--etag-hash", "", dir)
+		"--auth-key", User+","+Secret, "--etag-hash", "", dir)
 	server.awaitSocket(t, "tcp", address)
 	return &Cache{server, "s3://bucket/team", address, []string{
 		"AWS_ENDPOINT_URL=http://" + address, "AWS_ENDPOINT_URL_S3=", "AWS_REGION=us-east-1",
 		"AWS_ACCESS_KEY_ID=" + User, "AWS_SECRET_ACCESS_KEY=" + Secret, "AWS_SESSION_TOKEN=", "AWS_PROFILE=",
 		"AWS_CONFIG_FILE=" + os.DevNull, "AWS_SHARED_CREDENTIALS_FILE=" + os.DevNull,
 	}, dir}
+}
+
+// Rescan makes an S3 server forget the sizes and names of the files in Dir, which a test has changed.
+// A short --dir-cache-time would not do: rclone then keeps the size of a half-written file.
+func (c *Cache) Rescan() {
+	if strings.HasPrefix(c.URL, "s3:") {
+		_ = c.process.Signal(syscall.SIGHUP)
+		time.Sleep(300 * time.Millisecond)
+	}
 }
 
 // Registry starts a docker-registry that anyone may use.

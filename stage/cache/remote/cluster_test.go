@@ -32,7 +32,7 @@ func TestClusterConformance(t *testing.T) {
 	for kind := range servers {
 		t.Run(kind, func(t *testing.T) {
 			server := serve(t, kind)
-			conformance(t, server.URL, server.Dir)
+			conformance(t, server.URL, server.Dir, server.Rescan)
 		})
 	}
 }

@@ -14,7 +14,6 @@ import (
 	"sync"
 	"sync/atomic"
 	"testing"
-	"time"
 
 	"golang.org/x/sync/errgroup"
 
@@ -141,7 +140,6 @@ func spoil(t *testing.T, dir string, content []byte, change func([]byte) []byte)
 	if count != 1 {
 		t.Fatalf("%d stored files have that content", count)
 	}
-	time.Sleep(150 * time.Millisecond) // rclone remembers sizes
 }
 
 var damages = map[string]func([]byte) []byte{
@@ -149,8 +147,8 @@ var damages = map[string]func([]byte) []byte{
 	"cut":     func(data []byte) []byte { return data[:len(data)/2] },
 }
 
-// conformance is what every store must pass. Dir is where it keeps its files.
-func conformance(t *testing.T, url, dir string) {
+// conformance is what every store must pass. Dir is where it keeps its files, and rescan tells it of a change there.
+func conformance(t *testing.T, url, dir string, rescan func()) {
 	ctx := t.Context()
 	t.Run("a second machine gets what the first pushed", func(t *testing.T) {
 		first, second := newMachine(t, url), newMachine(t, url)
@@ -177,6 +175,7 @@ func conformance(t *testing.T, url, dir string) {
 			must(t, errors.Join(first.Push(ctx, bad), first.Push(ctx, good)))
 			pack, _ := os.ReadFile(first.local.PackPath(bad.Output))
 			spoil(t, dir, pack, damage)
+			rescan()
 			if err := second.Pull(ctx, bad.Output); !errors.Is(err, cache.ErrDamaged) {
 				t.Fatalf("pulling gave %v", err)
 			}
@@ -192,6 +191,7 @@ func conformance(t *testing.T, url, dir string) {
 			result := first.build(t.Name(), "", 100)
 			must(t, first.Push(ctx, result))
 			spoil(t, dir, result.Encode(), damage)
+			rescan()
 			if found := second.lookup(result); len(found) != 0 {
 				t.Fatalf("found %v", found)
 			}

@@ -20,7 +20,7 @@ import (
 
 func TestFolder(t *testing.T) {
 	dir := t.TempDir()
-	conformance(t, "file://"+dir+"/shared", dir)
+	conformance(t, "file://"+dir+"/shared", dir, func() {})
 }
 
 func TestFolderKeepsTheModeOfItsRoot(t *testing.T) {

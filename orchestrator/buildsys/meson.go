@@ -40,7 +40,9 @@ func (meson) Configure(p *Project) (Step, error) {
 	compiler := func(path string, flags []string) string {
 		return shellquote.Join(slices.Concat([]string{filepath.Base(p.Launcher), path}, flags, p.includeFlags())...)
 	}
-	link := strings.TrimSpace(shellquote.Join(append(linkFlags, p.libraryFlags()...)...) + " " + p.Node.Env["LDFLAGS"])
+	// Meson writes a target's install_rpath over the dependencies' entries, which the launcher drops, or over Xs.
+	padding := []string{"-Wl,-rpath," + strings.Repeat("X", 200)}
+	link := strings.TrimSpace(shellquote.Join(slices.Concat(linkFlags, padding, p.libraryFlags())...) + " " + p.Node.Env["LDFLAGS"])
 	for _, name := range []string{"c_link_args", "cpp_link_args"} {
 		if own, displaces := defines[name]; displaces {
 			defines[name] = link + " " + own
@@ -54,8 +56,21 @@ func (meson) Configure(p *Project) (Step, error) {
 			"CC=" + compiler(p.Toolchain.C.Path, cFlags), "CXX=" + compiler(p.Toolchain.Cxx.Path, cxxFlags), "LDFLAGS=" + link,
 			"NINJA=" + p.Tools["ninja"].Path, "CMAKE_PREFIX_PATH=" + strings.Join(prefixes, ":"),
 		},
-		Finish: func() (Findings, error) { return mesonFindings(p) },
+		Finish: func() (Findings, error) {
+			findings, err := mesonFindings(p)
+			return findings, errors.Join(err, nameMesonSources(p))
+		},
 	}, p.refuseDefines("prefix", "wrap_mode", "backend")
+}
+
+// nameMesonSources points compile_commands.json at the files that the user edits.
+func nameMesonSources(p *Project) error {
+	file := p.Build + "/compile_commands.json"
+	data, err := os.ReadFile(file)
+	if err != nil {
+		return nil // a project with nothing to compile may have none
+	}
+	return os.WriteFile(file, p.UserPaths(bytes.ReplaceAll(data, []byte(`"file": "../src/`), []byte(`"file": "`+p.Dir+"/src/"))), 0o644)
 }
 
 func (meson) Build(p *Project, targets []string) Step {

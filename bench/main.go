@@ -1,0 +1,95 @@
+// Command bench times rockbuild beside other superbuilds, on the same work and cores.
+package main
+
+import (
+	"flag"
+	"fmt"
+	"log"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"strings"
+	"syscall"
+	"time"
+
+	"rockbuild/internal/fsx"
+)
+
+func main() {
+	log.SetFlags(0)
+	binary := flag.String("rockbuild", "bin/rockbuild", "the binary to time")
+	parts := flag.String("only", "small,hip,growth", "what to measure")
+	rounds := flag.Int("rounds", 3, "measurements of each quick row, of which the median counts")
+	flag.Parse()
+	b := &bench{binary: check(filepath.Abs(*binary)), dir: check(os.MkdirTemp("", "bench")), rounds: *rounds}
+	for part := range strings.SplitSeq(*parts, ",") {
+		measure := map[string]func(){"small": b.small, "hip": b.hip, "growth": b.growth}[part]
+		if measure == nil {
+			log.Fatalf("-only takes small, hip and growth, not %q", part)
+		}
+		measure()
+	}
+	must(fsx.RemoveAll(b.dir))
+}
+
+type bench struct {
+	binary, dir string
+	rounds      int
+}
+
+func must(err error) {
+	if err != nil {
+		log.Fatal(err)
+	}
+}
+
+func check[T any](value T, err error) T {
+	must(err)
+	return value
+}
+
+func write(path, format string, args ...any) {
+	must(fsx.WriteFile(path, fmt.Appendf(nil, format, args...)))
+}
+
+// A cost is what running something took.
+type cost struct {
+	wall, cpu time.Duration
+	memory    int64 // of the largest process
+}
+
+func (c cost) plus(other cost) cost {
+	return cost{c.wall + other.wall, c.cpu + other.cpu, max(c.memory, other.memory)}
+}
+
+// timed runs a command, which must succeed.
+func timed(dir string, env []string, args ...string) cost {
+	command := exec.Command(args[0], args[1:]...)
+	// The system's own Python and tools, as rockbuild's steps get them.
+	command.Dir, command.Env = dir, slices.Concat(os.Environ(), []string{"PATH=/usr/local/bin:/usr/bin:/bin"}, env)
+	syscall.Sync() // or it would pay for the writes of the one before
+	start := time.Now()
+	output, err := command.CombinedOutput()
+	wall := time.Since(start)
+	if err != nil {
+		log.Fatalf("%s\n%s in %s: %v", output[max(0, len(output)-4000):], args, dir, err)
+	}
+	state := command.ProcessState
+	return cost{wall, state.UserTime() + state.SystemTime(), state.SysUsage().(*syscall.Rusage).Maxrss << 10}
+}
+
+func median(costs []cost) cost {
+	slices.SortFunc(costs, func(a, b cost) int { return int(a.wall - b.wall) })
+	return costs[len(costs)/2]
+}
+
+func seconds(d time.Duration) string { return fmt.Sprintf("%.3g s", d.Seconds()) }
+
+func printRow(cells ...string) { fmt.Println("| " + strings.Join(cells, " | ") + " |") }
+
+func printHeader(cells ...string) {
+	fmt.Println()
+	printRow(cells...)
+	fmt.Println(strings.Repeat("|---", len(cells)) + "|")
+}

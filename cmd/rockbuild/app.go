@@ -6,6 +6,7 @@ import (
 	"errors"
 	"os"
 	"path/filepath"
+	"runtime/debug"
 	"strconv"
 	"strings"
 	"syscall"
@@ -43,6 +44,9 @@ type app struct {
 
 // open reads the recipe file and settles the settings.
 func (a *app) open() (err error) {
+	// A short run should hardly collect garbage, and a large one should leave the memory to the compilers.
+	debug.SetGCPercent(800)
+	debug.SetMemoryLimit(224 << 20)
 	a.filePath = cmp.Or(a.flags.file, findRecipeFile())
 	if a.file, err = recipes.Load(a.filePath, rockbuild.Catalogue); err != nil {
 		return usageError{err}

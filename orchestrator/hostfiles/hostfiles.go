@@ -3,9 +3,9 @@
 package hostfiles
 
 import (
+	"io/fs"
 	"maps"
 	"os"
-	"path/filepath"
 	"slices"
 	"strings"
 	"time"
@@ -31,15 +31,16 @@ const (
 
 // A Checker looks at each host file once a run. It is safe for concurrent use.
 type Checker struct {
-	Memo   *digest.Memo
-	states once.Map[string, string]
+	Memo     *digest.Memo
+	states   once.Map[string, string]
+	listings listings
 }
 
 // Changes describes each path of the record that is now different.
 func (c *Checker) Changes(record Record) (changes []string) {
 	for line := range strings.Lines(string(record)) {
 		recorded, path, _ := strings.Cut(strings.TrimSuffix(line, "\n"), " ")
-		current, _ := c.states.Do(path, func() (string, error) { return c.state(path), nil })
+		current, _ := c.states.Do(path, func() (string, error) { return c.state(path, &c.listings), nil })
 		switch {
 		case current == recorded:
 		case recorded == unsettled:
@@ -62,11 +63,12 @@ func (c *Checker) Extend(record Record, read, sought []string, start time.Time) 
 		state, path, _ := strings.Cut(strings.TrimSuffix(line, "\n"), " ")
 		states[path] = state
 	}
+	var fresh listings
 	for i, path := range slices.Concat(read, sought) {
 		if strings.Contains(path, "\n") {
 			continue
 		}
-		state := c.state(path)
+		state := c.state(path, &fresh)
 		vanished := state == absent && i < len(read)
 		earlier, known := states[path]
 		if vanished || known && earlier != state || state != folder && state != absent && changedSince(path, start) {
@@ -81,12 +83,12 @@ func (c *Checker) Extend(record Record, read, sought []string, start time.Time) 
 	return Record(text.String())
 }
 
-func (c *Checker) state(path string) string {
+func (c *Checker) state(path string, dirs *listings) string {
 	if path == cpu.InfoPath {
 		return cpu.Identity().String()
 	}
 	if strings.Contains(path, "*") {
-		matches, _ := filepath.Glob(path)
+		matches, _ := fs.Glob(dirs, path[1:])
 		if len(matches) == 0 {
 			return absent
 		}
@@ -103,6 +105,17 @@ func (c *Checker) state(path string) string {
 		return absent
 	}
 	return sum.String()
+}
+
+// listings is the root file system, in which each folder is read once: many patterns look into /usr/lib.
+type listings struct {
+	dirs once.Map[string, []fs.DirEntry]
+}
+
+func (l *listings) Open(name string) (fs.File, error) { return os.Open("/" + name) }
+
+func (l *listings) ReadDir(name string) ([]fs.DirEntry, error) {
+	return l.dirs.Do(name, func() ([]fs.DirEntry, error) { return os.ReadDir("/" + name) })
 }
 
 // changedSince reports whether a file, or the link to it, was touched after start.

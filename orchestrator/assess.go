@@ -84,19 +84,6 @@ func (t *task) depsWhere(test func(*task) bool) (ids []string) {
 	return ids
 }
 
-// lookUp finds a cached result that holds here.
-func (r *run) lookUp(_ context.Context, t *task, key cache.Key) *cache.Result {
-	if r.options.NoCache {
-		return nil
-	}
-	for _, result := range r.machine.Cache.Lookup(key) {
-		if len(r.objections(t, result)) == 0 {
-			return result
-		}
-	}
-	return nil
-}
-
 // objections says why a result cannot be used here even under the right key.
 func (r *run) objections(t *task, result *cache.Result) []string {
 	if result.Scope != "" && result.Scope != r.scope(len(result.Leaks) > 0) {

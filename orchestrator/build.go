@@ -33,6 +33,9 @@ type builder struct {
 
 // build runs the steps that a task still needs. It moves start to when it got its turn.
 func (r *run) build(ctx context.Context, t *task, start *time.Time) error {
+	if r.cluster != nil {
+		return r.buildAsJob(ctx, t)
+	}
 	if err := r.building.enter(ctx, t.priority); err != nil {
 		return err
 	}
@@ -62,13 +65,8 @@ func (r *run) newBuilder(ctx context.Context, t *task) (_ *builder, err error) {
 		return nil, err
 	}
 	killed := proc.KillSurvivors(t.dir.state("session"))
-	if b.source, err = r.sources.Open(ctx, t.node.Source); err != nil {
+	if b.source, err = r.openSource(ctx, t); err != nil {
 		return nil, err
-	}
-	for name, value := range b.source.Inputs {
-		if t.inputs[name] != value { // another node that shares this source has seen an edit
-			return nil, tree.ErrChanged
-		}
 	}
 	if from := r.byID[t.node.Toolchain.From]; from != nil {
 		spec := specOf(t.node.Toolchain)
@@ -96,6 +94,17 @@ func (r *run) newBuilder(ctx context.Context, t *task) (_ *builder, err error) {
 		return nil, err
 	}
 	return b, b.installLauncher()
+}
+
+// openSource returns the very source that a task's key was made from.
+func (r *run) openSource(ctx context.Context, t *task) (source.Tree, error) {
+	opened, err := r.sources.Open(ctx, t.node.Source)
+	for name, value := range opened.Inputs {
+		if t.inputs[name] != value { // another node that shares this source has seen an edit
+			return opened, tree.ErrChanged
+		}
+	}
+	return opened, err
 }
 
 // userPaths names the user's own files where text names the private copy.
@@ -169,13 +178,13 @@ func (b *builder) install(ctx context.Context) error {
 	}
 	result := &cache.Result{
 		Inputs: t.inputs, Output: files.Digest(), Host: string(b.tree.Host),
-		SystemPackages: b.tree.SystemPackages, Leaks: leaks, Duration: b.tree.Duration,
+		SystemPackages: b.tree.SystemPackages, Leaks: leaks, Duration: b.tree.Cost.Duration,
 	}
 	if len(leaks) > 0 || b.tree.Incremental || b.tree.Opaque {
 		result.Scope = r.scope(len(leaks) > 0)
 	}
 	if !b.tree.Incremental {
-		r.times().set(t.node, result.Duration)
+		r.history().set(t.node, b.tree.Cost)
 	}
 	if !r.options.NoCache {
 		if err := r.machine.Cache.Store(result, fresh, files); err != nil {

@@ -28,7 +28,7 @@ func ResolveBuildDir(path string) (BuildDir, error) {
 	}
 	real := realPath(absolute)
 	// PATH and CMake's lists have no way to escape their separators, and CMake's generators none for the rest.
-	if i := strings.IndexAny(real, ":;\"\\$#|\n\t"); i >= 0 {
+	if i := strings.IndexAny(real, ":;\"\\$#|=\n\t"); i >= 0 {
 		return "", fmt.Errorf("the build directory %q holds %q, which build tools cannot handle. Choose another with -B", real, real[i])
 	}
 	return BuildDir(real), nil

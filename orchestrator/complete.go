@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 	"strings"
 	"time"
 
@@ -19,7 +18,7 @@ func (r *run) complete(ctx context.Context, t *task, awaitDeps func()) {
 	// A restore needs no dependency, so a chain of cached nodes is restored all at once.
 	var spent time.Duration
 	if start := time.Now(); t.state == Cached && ctx.Err() == nil {
-		_ = r.restore(t) // on an error, settle tries again
+		_ = r.restore(ctx, t) // on an error, settle tries again
 		spent = time.Since(start)
 	}
 	awaitDeps()
@@ -57,8 +56,8 @@ func (r *run) settle(ctx context.Context, t *task, start *time.Time) error {
 	for attempt := 1; ; attempt++ {
 		var err error
 		if t.state == Cached {
-			if err = r.restore(t); errors.Is(err, cache.ErrDamaged) {
-				t.state, t.result, t.reasons = Stale, nil, append(t.reasons, "its cache entry was damaged")
+			if err = r.restore(ctx, t); errors.Is(err, cache.ErrDamaged) && ctx.Err() == nil {
+				t.state, t.result, t.reasons = Stale, nil, append(t.reasons, "its cache entry could not be read")
 				err = nil
 			}
 		}
@@ -80,20 +79,24 @@ func (r *run) settle(ctx context.Context, t *task, start *time.Time) error {
 }
 
 // restore fills the stage with the task's result.
-func (r *run) restore(t *task) error {
+func (r *run) restore(ctx context.Context, t *task) error {
 	if t.last == t.result {
 		return nil
 	}
-	r.bookkeeping <- struct{}{}
-	defer func() { <-r.bookkeeping }()
 	if t.stageHolds(t.result) {
 		return t.recordResult()
 	}
-	if err := t.dir.claim(); err != nil {
+	err := t.dir.claim()
+	if err == nil && !t.isPrebuilt() {
+		err = r.pull(ctx, t.result)
+	}
+	if err != nil {
 		return err
 	}
+	r.bookkeeping <- struct{}{}
+	defer func() { <-r.bookkeeping }()
 	fresh := t.dir.state("restored")
-	err := fsx.EmptyDir(fresh)
+	err = fsx.EmptyDir(fresh)
 	var files tree.Manifest
 	if err == nil && t.isPrebuilt() {
 		files, err = t.copyPrebuilt(fresh)
@@ -130,8 +133,7 @@ func (t *task) recordResult() error {
 
 // updateDist makes the dist of a root right. A dist from an earlier run is kept right too.
 func (r *run) updateDist(t *task) error {
-	isRoot := slices.Contains(r.graph.Roots, t.node.ID)
-	if !isRoot && !fsx.Exists(t.dir.dist()) {
+	if !t.isRoot && !fsx.Exists(t.dir.dist()) {
 		return nil
 	}
 	r.bookkeeping <- struct{}{}
@@ -146,7 +148,7 @@ func (r *run) updateDist(t *task) error {
 	}
 	if errors.Is(err, tree.ErrChanged) {
 		return fmt.Errorf("a stage was changed during the run (%s). Run again", err.Error())
-	} else if err == nil && isRoot {
+	} else if err == nil && t.isRoot {
 		r.emit(Event{Kind: DistReady, Node: t.node.ID, Path: t.dir.dist()})
 	}
 	return err

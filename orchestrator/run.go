@@ -28,6 +28,11 @@ type Options struct {
 	Timeout    time.Duration // for each step of a recipe that names none
 	KeepGoing  bool
 	Offline    bool
+	// RemoteCache is the URL of a shared cache to read, and with Push to write.
+	RemoteCache string
+	Push        bool
+	// Slurm, unless nil, runs each node's steps as a job.
+	Slurm *SlurmOptions
 	// NoCache uses and fills no cache of stages, objects or probes.
 	NoCache bool
 	// Unsplit compiles each HIP source with one command.
@@ -49,22 +54,34 @@ var ErrFailed = errors.New("a node failed")
 
 // A run is the state shared by the tasks of one graph.
 type run struct {
-	graph     *recipes.Graph
-	machine   *Machine
-	options   Options
-	dir       BuildDir
-	identity  string
-	tasks     []*task
-	byID      map[string]*task
-	sources   *source.Store
+	graph    *recipes.Graph
+	machine  *Machine
+	options  Options
+	dir      BuildDir
+	identity string
+	tasks    []*task
+	byID     map[string]*task
+	sources  sources
+	remote   *sharedCache // nil for none
+	// distsOnly is set if nothing follows the run that needs further stages.
+	distsOnly bool
 	providers func() map[string]string // by lower-case package name
-	times     func() *buildTimes
+	history   func() *history
+	cluster   *cluster // nil unless steps run on Slurm
 	events    eventLog
 
 	bookkeeping chan struct{} // held while restoring or copying
 	building    *gate         // held while running steps
 	budget      func() (*budget.Server, error)
 	stored      atomic.Int64 // bytes added to the cache
+}
+
+// sources is what a run needs of a source.Store.
+type sources interface {
+	Identify(context.Context, recipes.Source) (source.Identity, error)
+	Fetch(context.Context, recipes.Source) error
+	Open(context.Context, recipes.Source) (source.Tree, error)
+	Forget(recipes.Source)
 }
 
 func newRun(graph *recipes.Graph, machine *Machine, options Options) *run {
@@ -82,7 +99,10 @@ func newRun(graph *recipes.Graph, machine *Machine, options Options) *run {
 		}
 		return providers
 	})
-	r.times = sync.OnceValue(func() *buildTimes { return loadTimes(machine.Cache) })
+	r.history = sync.OnceValue(func() *history { return loadHistory(machine.Cache) })
+	if options.Slurm != nil {
+		r.cluster = r.newCluster()
+	}
 	r.bookkeeping = make(chan struct{}, 2*runtime.GOMAXPROCS(0))
 	// One node more than there are cores covers the moments in which a node compiles nothing.
 	r.building = newGate(min(options.Limits.Jobs+1, 2*options.Limits.Jobs-1))
@@ -93,6 +113,9 @@ func newRun(graph *recipes.Graph, machine *Machine, options Options) *run {
 func Plan(ctx context.Context, graph *recipes.Graph, machine *Machine, options Options) ([]Planned, error) {
 	r := newRun(graph, machine, options)
 	r.identity, _ = r.dir.identity(false)
+	if err := r.openRemote(); err != nil {
+		return nil, err
+	}
 	r.plan(ctx)
 	return r.planned(), errors.Join(ctx.Err(), r.obstacles())
 }
@@ -100,6 +123,7 @@ func Plan(ctx context.Context, graph *recipes.Graph, machine *Machine, options O
 // Run brings every node of the graph up to date, and gives each root a dist.
 func Run(ctx context.Context, graph *recipes.Graph, machine *Machine, options Options) error {
 	r := newRun(graph, machine, options)
+	r.distsOnly = true
 	return r.locked(ctx, func() error { return r.execute(ctx) })
 }
 
@@ -113,6 +137,9 @@ func (r *run) locked(ctx context.Context, work func() error) error {
 	if r.identity, err = r.dir.identity(true); err != nil {
 		return err
 	}
+	if err := r.openRemote(); err != nil {
+		return err
+	}
 	r.compareSettings()
 	var server *budget.Server
 	r.budget = sync.OnceValues(func() (_ *budget.Server, err error) {
@@ -122,7 +149,7 @@ func (r *run) locked(ctx context.Context, work func() error) error {
 	defer func() {
 		if server != nil {
 			server.Close()
-			r.times().save()
+			r.history().save()
 		}
 		r.events.close()
 		r.pruneCache()
@@ -145,9 +172,12 @@ func (r *run) plan(ctx context.Context) {
 
 func (r *run) execute(ctx context.Context) error {
 	start := time.Now()
-	r.plan(ctx)
+	if r.plan(ctx); r.distsOnly {
+		r.leaveUnneededRemote(ctx)
+	}
 	// Nothing compiles until every source is here: a missing one must not cost an hour first.
 	if r.options.KeepGoing || r.obstacles() == nil {
+		r.checkRequests(ctx)
 		r.fetchSources(ctx, r.mayBuild)
 	}
 	if ctx.Err() != nil {
@@ -164,8 +194,11 @@ func (r *run) execute(ctx context.Context) error {
 	}
 	r.emit(Event{Kind: RunStarted, Nodes: r.planned(), Cells: r.options.Cells, Jobs: r.options.Limits.Jobs})
 	var failed atomic.Bool
-	err := r.walk(ctx, func(ctx context.Context, t *task, awaitDeps func()) error {
-		if r.complete(ctx, t, awaitDeps); t.state != Failed {
+	_ = r.walk(ctx, func(untilFailure context.Context, t *task, awaitDeps func()) error {
+		if r.complete(untilFailure, t, awaitDeps); t.state.HasStage() {
+			r.push(ctx, t)
+		}
+		if t.state != Failed {
 			return nil
 		}
 		if failed.Store(true); r.options.KeepGoing {
@@ -174,10 +207,14 @@ func (r *run) execute(ctx context.Context) error {
 		return ErrFailed
 	})
 	r.mergeCompileCommands(ctx)
+	err := r.awaitPushes()
 	r.emit(Event{Kind: RunFinished, Seconds: time.Since(start).Seconds()})
 	if ctx.Err() != nil {
 		return ctx.Err()
 	} else if failed.Load() {
+		if err != nil {
+			r.emit(Event{Kind: Warning, Text: err.Error()})
+		}
 		return ErrFailed
 	}
 	return err
@@ -248,7 +285,7 @@ func (r *run) planned() []Planned {
 			planned[i].Key = t.inputs.Key().String()
 		}
 		if t.result == nil {
-			planned[i].Seconds = r.times().of(t.node).Seconds()
+			planned[i].Seconds = r.history().of(t.node).Duration.Seconds()
 		}
 	}
 	return planned

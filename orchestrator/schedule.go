@@ -4,59 +4,21 @@ import (
 	"cmp"
 	"context"
 	"slices"
-	"strings"
 	"sync"
 	"time"
-
-	"rockbuild/internal/fsx"
-	"rockbuild/recipes"
-	"rockbuild/stage/cache"
 )
 
 // prioritize ranks each task by the longest path of expected work that starts with it.
 func (r *run) prioritize() {
 	for _, t := range slices.Backward(r.tasks) {
 		if r.mayBuild(t) {
-			t.priority += int64(cmp.Or(r.times().of(t.node), time.Second))
+			t.priority += int64(cmp.Or(r.history().of(t.node).Duration, time.Second))
 		}
 		for _, dep := range t.deps {
 			dep.priority = max(dep.priority, t.priority)
 		}
 	}
 }
-
-// buildTimes remembers how long each recipe's last build from an empty tree took, for all build directories.
-type buildTimes struct {
-	path  string
-	mu    sync.Mutex
-	times map[string]time.Duration
-}
-
-func loadTimes(store cache.Cache) *buildTimes {
-	b := &buildTimes{path: store.Path("build-times")}
-	if b.times, _ = fsx.ReadJSON[map[string]time.Duration](b.path); b.times == nil {
-		b.times = map[string]time.Duration{}
-	}
-	return b
-}
-
-func timesKey(node *recipes.Node) string {
-	return strings.Join(append([]string{node.Name, node.BuildType}, node.GPUTargets...), " ")
-}
-
-func (b *buildTimes) of(node *recipes.Node) time.Duration {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	return cmp.Or(b.times[timesKey(node)], b.times[node.Name])
-}
-
-func (b *buildTimes) set(node *recipes.Node, took time.Duration) {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	b.times[timesKey(node)], b.times[node.Name] = took, took
-}
-
-func (b *buildTimes) save() { _ = fsx.WriteJSON(b.path, b.times) }
 
 // A gate lets a limited number of tasks through, the highest priority first.
 type gate struct {

@@ -35,7 +35,8 @@ func (b *builder) runStep(ctx context.Context, name Step, step buildsys.Step, su
 	if err = cmp.Or(err, absorbErr, b.noteSourceCopy(name)); err == nil && succeeded != nil {
 		err = succeeded()
 	}
-	b.tree.Duration += time.Since(start)
+	spent := b.tree.Cost
+	b.tree.Cost = cost{spent.Duration + time.Since(start), max(spent.PeakMemory, finished.PeakMemory), spent.Compiles + len(compiles)}
 	finished.Compiles = compiles
 	b.run.emit(finished)
 	return cmp.Or(err, b.saveAbsorbed())

@@ -19,6 +19,8 @@ type task struct {
 	dir         nodeDir
 	deps        []*task // direct, of both kinds
 	runtimeDeps []*task
+	index       int // in the graph
+	isRoot      bool
 
 	// From the survey, which needs no dependency.
 	system      buildsys.System
@@ -35,6 +37,8 @@ type task struct {
 	state   State
 	reasons []string
 	result  *cache.Result // nil while unknown
+	// leftRemote is set if the result is known, but its stage is not downloaded.
+	leftRemote bool
 	// below identifies the outputs of all that the node sees, and closure those and its own.
 	below, closure digest.Digest
 
@@ -45,7 +49,7 @@ type task struct {
 func newTasks(graph *recipes.Graph, dir BuildDir) ([]*task, map[string]*task) {
 	tasks, byID := make([]*task, len(graph.Nodes)), make(map[string]*task, len(graph.Nodes))
 	for i, node := range graph.Nodes {
-		t := &task{node: node, dir: dir.node(node.ID)}
+		t := &task{node: node, index: i, dir: dir.node(node.ID)}
 		t.layout = sync.OnceValue(func() *stageLayout { return layoutOf(t.dir.stage(), t.files) })
 		for _, id := range node.RuntimeDeps {
 			t.runtimeDeps = append(t.runtimeDeps, byID[id])
@@ -56,6 +60,9 @@ func newTasks(graph *recipes.Graph, dir BuildDir) ([]*task, map[string]*task) {
 			}
 		}
 		tasks[i], byID[node.ID] = t, t
+	}
+	for _, id := range graph.Roots {
+		byID[id].isRoot = true
 	}
 	return tasks, byID
 }
@@ -82,5 +89,7 @@ func (t *task) visible() []*task { return t.reach(func(t *task) []*task { return
 func (t *task) needsAtRunTime() []*task {
 	return t.reach(func(t *task) []*task { return t.runtimeDeps })
 }
+
+func (t *task) inStage(entry tree.Entry) string { return t.dir.stage() + "/" + entry.Path }
 
 func (t *task) isPrebuilt() bool { return t.node.Prebuilt.Path != "" }

@@ -75,7 +75,7 @@ func (r *run) testRoots(ctx context.Context, options TestOptions, proceed bool) 
 			continue
 		}
 		group.Go(func() {
-			if t.node.Test.NeedsGPU {
+			if t.node.Test.NeedsGPU && r.cluster == nil {
 				gpu.Lock()
 				defer gpu.Unlock()
 			}
@@ -95,6 +95,12 @@ func (r *run) test(ctx context.Context, t *task, options TestOptions) TestResult
 	result := TestResult{Node: t.node.ID, Outcome: suite.NoTests}
 	if t.isPrebuilt() {
 		result.Reason = "it is prebuilt"
+		return result
+	} else if r.cluster != nil {
+		result, err := r.testAsJob(ctx, t, options)
+		if err != nil {
+			result = t.wholeResult(suite.Failed, err.Error())
+		}
 		return result
 	} else if reason := r.missingGPU(t); reason != "" {
 		return t.wholeResult(suite.Skipped, reason)

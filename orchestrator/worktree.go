@@ -6,7 +6,6 @@ import (
 	"os"
 	"slices"
 	"strings"
-	"time"
 
 	"rockbuild/internal/digest"
 	"rockbuild/internal/fsx"
@@ -30,8 +29,8 @@ type workTree struct {
 	// Incremental is set once the tree holds objects that were made for other inputs.
 	Incremental bool
 	// Relink asks that all linked files be made again before the next full build.
-	Relink   bool
-	Duration time.Duration
+	Relink bool
+	Cost   cost
 
 	sourceCopy
 	usage

@@ -100,6 +100,9 @@ type body struct {
 	Resources struct {
 		CompileMemory string `toml:"compile_memory" is:"size"`
 		Timeout       string `toml:"timeout" is:"duration"`
+		CPUs          int    `toml:"cpus"`
+		Memory        string `toml:"memory" is:"size"`
+		Time          string `toml:"time" is:"duration"`
 	} `toml:"resources"`
 	Test struct {
 		Command  []string `toml:"command"`

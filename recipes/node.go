@@ -157,6 +157,11 @@ type Toolchain struct {
 type Resources struct {
 	CompileMemory int64         // bytes that one compile may need
 	Timeout       time.Duration // for each step; 0 for none
+
+	// What to ask of Slurm for the whole node; 0 for an estimate.
+	CPUs   int
+	Memory int64
+	Time   time.Duration
 }
 
 // Test says how `rockbuild test` tests a node.

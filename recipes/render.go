@@ -58,12 +58,17 @@ func (r *resolver) node(v *variant) *Node {
 		}
 	}
 	n.Tools = sortedSet(n.Tools)
-	n.Resources.Timeout = duration(v.Resources.Timeout)
-	if v.Resources.CompileMemory != "" {
-		size, _ := humanize.ParseBytes(v.Resources.CompileMemory) // Load has checked it.
-		n.Resources.CompileMemory = int64(min(size, 1<<60))
+	n.Resources = Resources{
+		CompileMemory: size(v.Resources.CompileMemory), Timeout: duration(v.Resources.Timeout),
+		CPUs: v.Resources.CPUs, Memory: size(v.Resources.Memory), Time: duration(v.Resources.Time),
 	}
 	return n
+}
+
+// size reads what Load has checked.
+func size(text string) int64 {
+	bytes, _ := humanize.ParseBytes(text)
+	return int64(min(bytes, 1<<60))
 }
 
 // sourceOf returns a variant's declared source. One that is shared brings its patches.

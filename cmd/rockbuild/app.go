@@ -2,7 +2,6 @@ package main
 
 import (
 	"cmp"
-	"encoding/json"
 	"errors"
 	"os"
 	"path/filepath"
@@ -17,6 +16,7 @@ import (
 	"github.com/spf13/pflag"
 
 	"rockbuild"
+	"rockbuild/cmd/rockbuild/output"
 	"rockbuild/internal/budget"
 	"rockbuild/internal/fsx"
 	"rockbuild/orchestrator"
@@ -134,9 +134,10 @@ func (a *app) options() (orchestrator.Options, error) {
 	}
 	options.Limits = budget.Limits{Jobs: cmp.Or(s.Jobs, options.Limits.Jobs), Memory: cmp.Or(memory, options.Limits.Memory)}
 	options.CacheLimit, options.Timeout = cacheLimit, timeout
+	clusterErr := a.addClusterOptions(&options)
 	binary, binaryErr := os.Executable()
 	options.Binary = binary
-	return options, errors.Join(binaryErr, memoryErr, cacheErr, timeoutErr)
+	return options, errors.Join(binaryErr, clusterErr, memoryErr, cacheErr, timeoutErr)
 }
 
 func parseSize(flag, text string) (int64, error) {
@@ -183,12 +184,7 @@ func (a *app) completeRecipes(command *cobra.Command, _ []string, _ string) ([]s
 	return a.file.Names(), cobra.ShellCompDirectiveNoFileComp
 }
 
-func printJSON(value any) error {
-	encoder := json.NewEncoder(os.Stdout)
-	encoder.SetIndent("", "  ")
-	encoder.SetEscapeHTML(false)
-	return encoder.Encode(value)
-}
+func printJSON(value any) error { return output.JSON(os.Stdout, value, "  ") }
 
 // nodeIDs returns the folders of the build directory that a name means: the node's own, or those of its matrix variants.
 func (a *app) nodeIDs(name string) (ids []string, _ error) {

@@ -17,7 +17,7 @@ type flags struct {
 	json, verbose bool
 
 	settings                                     recipes.Settings
-	keepGoing, offline                           bool
+	keepGoing, offline, push                     bool
 	sources, prebuilt, options, pins, toolchains []string
 }
 
@@ -27,6 +27,13 @@ func (f *flags) register(set *pflag.FlagSet) {
 	set.StringVarP(&s.BuildDir, "build-dir", "B", "", "build `folder` (default: build beside the recipe file)")
 	set.StringVar(&s.CacheDir, "cache-dir", "", "`folder` for sources, stages and compile results (default: the user's cache folder)")
 	set.StringVar(&s.CacheSize, "cache-size", "", "`size` that the cache is held to (default 50GB)")
+	set.StringVar(&s.RemoteCache, "remote-cache", "", "`URL` of a shared cache to read: file://, s3:// or oci://")
+	set.BoolVar(&f.push, "push", false, "also write to the remote cache")
+	set.StringVar(&s.Executor, "executor", "", "`where` steps run: local (default) or slurm")
+	set.StringVar(&s.Slurm.Partition, "slurm-partition", "", "`partition` for Slurm jobs")
+	set.StringVar(&s.Slurm.Account, "slurm-account", "", "`account` for Slurm jobs")
+	set.StringVar(&s.Slurm.Constraint, "slurm-constraint", "", "`features` that a Slurm node must have")
+	set.StringVar(&s.Slurm.Gres, "slurm-gres", "", "generic `resources` for Slurm jobs, such as gpu:1")
 	set.IntVarP(&s.Jobs, "jobs", "j", 0, "compiler processes at once, over all nodes (default: the CPUs available)")
 	set.StringVar(&s.Memory, "memory", "", "`size` of memory that compiles may use together (default: what is available)")
 	set.StringVar(&s.Timeout, "timeout", "", "longest `duration` of one step, such as 90m")
@@ -79,6 +86,9 @@ func (f *flags) layer(set *pflag.FlagSet) (s recipes.Settings, err error) {
 	s.BuildDir, s.CacheDir = absolute(s.BuildDir), absolute(s.CacheDir)
 	if set.Changed("keep-going") {
 		s.KeepGoing = &f.keepGoing
+	}
+	if set.Changed("push") {
+		s.Push = &f.push
 	}
 	if set.Changed("offline") {
 		s.Offline = &f.offline

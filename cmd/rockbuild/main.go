@@ -111,6 +111,7 @@ func (a *app) rootCommand() *cobra.Command {
 		a.cleanCommand(),
 		a.cacheCommand(),
 		a.versionCommand(),
+		a.workerCommand(),
 	)
 	return root
 }

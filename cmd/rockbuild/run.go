@@ -43,6 +43,9 @@ func (a *app) run(ctx context.Context, names []string, o runOptions) error {
 	if err != nil {
 		return err
 	}
+	if len(targets) > 0 && a.settings.Executor == "slurm" {
+		return usagef("--target needs a build tree that lasts, and a Slurm job's does not. Add --executor local")
+	}
 	return a.withOutput(func(options orchestrator.Options) error {
 		options.Targets, options.NoCache, options.Unsplit = targets, o.noCache, o.unsplit
 		return orchestrator.Run(ctx, graph, a.machine, options)

@@ -28,6 +28,7 @@ const (
 	Ccache     = "ccache"
 	Toolchains = "toolchains"
 	Memos      = "memos"
+	Jobs       = "jobs" // what Slurm workers are given, and what they answer
 )
 
 // Create makes the folder, and marks it so that no source tree takes it in. A cache that cannot be written is only read.
@@ -41,14 +42,25 @@ func (c Cache) Path(section string, names ...string) string {
 // PackPath is where the stage with some digest is kept.
 func (c Cache) PackPath(output digest.Digest) string { return c.Path(Stages, output.String()+".zst") }
 
-// Lookup returns the results of a key whose stages are still here.
+// HasStage reports whether a result's stage is here. It may have been evicted, or never downloaded.
+func (c Cache) HasStage(result *Result) bool { return c.StageSize(result) > 0 }
+
+// StageSize is the space that a result's stage takes here.
+func (c Cache) StageSize(result *Result) int64 {
+	if info, err := os.Stat(c.PackPath(result.Output)); err == nil {
+		return info.Size()
+	}
+	return 0
+}
+
+// Lookup returns the results of a key.
 func (c Cache) Lookup(key Key) (results []*Result) {
 	dir := c.Path(Results, key.String())
 	entries, _ := os.ReadDir(dir)
 	for _, entry := range entries {
 		data, _ := os.ReadFile(filepath.Join(dir, entry.Name()))
 		result, err := DecodeResult(data)
-		if err == nil && result.Inputs.Key() == key && fsx.Exists(c.PackPath(result.Output)) {
+		if err == nil && result.Inputs.Key() == key {
 			results = append(results, result)
 		}
 	}
@@ -57,13 +69,19 @@ func (c Cache) Lookup(key Key) (results []*Result) {
 
 // Store keeps a result, whose stage is the folder dir. The stage goes first, so no record lacks it.
 func (c Cache) Store(result *Result, dir string, files tree.Manifest) error {
-	pack := c.PackPath(result.Output)
-	if touch(pack) != nil {
-		if err := fsx.Write(pack, func(w io.Writer) error { return writePack(w, dir, files) }); err != nil {
-			return err
-		}
+	if err := c.StoreTree(files, func(entry tree.Entry) string { return dir + "/" + entry.Path }); err != nil {
+		return err
 	}
 	return c.Record(result)
+}
+
+// StoreTree keeps a tree under its digest, reading each file from the path that origin gives.
+func (c Cache) StoreTree(files tree.Manifest, origin func(tree.Entry) string) error {
+	pack := c.PackPath(files.Digest())
+	if info, err := os.Stat(pack); err == nil && info.Size() > 0 && touch(pack) == nil {
+		return nil
+	}
+	return fsx.Write(pack, func(w io.Writer) error { return writePack(w, files, origin) })
 }
 
 // Record keeps a result whose stage is here already.
@@ -73,7 +91,13 @@ func (c Cache) Record(result *Result) error {
 
 // Restore writes a result's stage into the empty folder dir. If that stage is damaged or gone, the error is ErrDamaged.
 func (c Cache) Restore(result *Result, dir string) (tree.Manifest, error) {
-	path := c.PackPath(result.Output)
+	_ = touch(c.Path(Results, result.Inputs.Key().String()))
+	return c.RestoreTree(result.Output, dir)
+}
+
+// RestoreTree is Restore for any tree that was stored.
+func (c Cache) RestoreTree(sum digest.Digest, dir string) (tree.Manifest, error) {
+	path := c.PackPath(sum)
 	pack, err := os.Open(path)
 	if errors.Is(err, fs.ErrNotExist) || errors.Is(err, fs.ErrPermission) {
 		return nil, ErrDamaged
@@ -81,11 +105,11 @@ func (c Cache) Restore(result *Result, dir string) (tree.Manifest, error) {
 		return nil, err
 	}
 	defer pack.Close()
-	files, err := unpack(pack, result.Output, dir)
+	files, err := unpack(pack, sum, dir)
 	if errors.Is(err, ErrDamaged) {
 		_ = os.Remove(path)
 	}
-	_, _ = touch(path), touch(c.Path(Results, result.Inputs.Key().String()))
+	_ = touch(path)
 	return files, err
 }
 

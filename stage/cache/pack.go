@@ -39,7 +39,7 @@ func newEncoder(concurrency int) *zstd.Encoder {
 	return encoder
 }
 
-func writePack(w io.Writer, dir string, files tree.Manifest) error {
+func writePack(w io.Writer, files tree.Manifest, origin func(tree.Entry) string) error {
 	var encoder *zstd.Encoder
 	if files.Size() < parallelSize {
 		encoder = smallEncoders.Get().(*zstd.Encoder)
@@ -52,14 +52,14 @@ func writePack(w io.Writer, dir string, files tree.Manifest) error {
 	_, err := encoder.Write(append(fmt.Appendf(nil, packHeader, len(manifest)), manifest...))
 	for _, entry := range files {
 		if err == nil && entry.Kind.HasContent() {
-			err = packFile(encoder, dir, entry)
+			err = packFile(encoder, origin(entry), entry)
 		}
 	}
 	return errors.Join(err, encoder.Close())
 }
 
-func packFile(w io.Writer, dir string, entry tree.Entry) error {
-	file, err := os.Open(dir + "/" + entry.Path)
+func packFile(w io.Writer, path string, entry tree.Entry) error {
+	file, err := os.Open(path)
 	if err != nil {
 		return err
 	}

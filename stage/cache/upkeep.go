@@ -31,7 +31,7 @@ type Entry struct {
 // names, so that nothing else in the folder is ever counted or deleted. ccache minds its own size.
 func (c Cache) Entries() []Entry {
 	var entries []Entry
-	for _, folder := range []string{Stages, Results, Toolchains, Memos, Compiles + "/*", Sources + "/*"} {
+	for _, folder := range []string{Stages, Results, Toolchains, Memos, Jobs, Compiles + "/*", Sources + "/*"} {
 		section, _, _ := strings.Cut(folder, "/")
 		names, _ := fs.Glob(os.DirFS(c.Dir), folder+"/*")
 		for _, name := range names {

@@ -65,6 +65,7 @@ type run struct {
 	remote   *sharedCache // nil for none
 	// distsOnly is set if nothing follows the run that needs further stages.
 	distsOnly bool
+	testing   bool                     // tests follow, so the run is recorded even if it builds nothing
 	providers func() map[string]string // by lower-case package name
 	history   func() *history
 	cluster   *cluster // nil unless steps run on Slurm
@@ -186,7 +187,7 @@ func (r *run) execute(ctx context.Context) error {
 		return err
 	}
 	for _, t := range r.tasks {
-		if t.state != Current || r.mayBuild(t) {
+		if r.testing || t.state != Current || r.mayBuild(t) {
 			r.events.record(r.dir.Events())
 			r.prioritize()
 			break

@@ -46,6 +46,7 @@ func RunTests(ctx context.Context, graph *recipes.Graph, machine *Machine, optio
 		}
 	}
 	r := newRun(graph, machine, options)
+	r.testing = true
 	err := r.locked(ctx, func() error {
 		err := r.execute(ctx)
 		if err != nil && !errors.Is(err, ErrFailed) {

@@ -171,7 +171,7 @@ resources = { compile_memory = "2GiB", timeout = "1h" }
 	nodes := resolve(t, f, Settings{Toolchains: map[string]string{"host": "mine"}}, nil, "app")
 	equal(t, nodes["app"].Toolchain, Toolchain{Name: "mine", Kind: "host", From: "llvm", CC: "bin/clang", Bits: 32})
 	equal(t, nodes["app"].BuildDeps, []string{"llvm"})
-	equal(t, nodes["app"].Resources, Resources{2 << 30, time.Hour})
+	equal(t, nodes["app"].Resources, Resources{CompileMemory: 2 << 30, Timeout: time.Hour})
 	equal(t, nodes["z"].Toolchain, Toolchain{Name: "host", Kind: "host", CC: absolute(t, "tools/cc"), CMake: "3.20"})
 
 	nodes = resolve(t, f, Settings{Prebuilt: map[string]string{"llvm": "/opt/llvm", "app": "/usr"}}, machine{"cmake": "3.10"}, "llvm", "app")

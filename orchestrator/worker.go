@@ -10,6 +10,7 @@ import (
 	"io"
 	"os"
 	"path/filepath"
+	"slices"
 	"strconv"
 	"strings"
 	"syscall"
@@ -80,6 +81,8 @@ func Work(ctx context.Context, jobFile, attempt string) error {
 		return ctx.Err() // cancelled, preempted or out of time: Slurm knows which
 	} else if err != nil && !errors.As(err, &answer.Failure) {
 		answer.Failure = &Failure{Message: err.Error()}
+	} else if err != nil && slices.ContainsFunc(answer.Failure.Excerpt, func(line string) bool { return strings.Contains(line, "Killed") }) {
+		return fmt.Errorf("%w, and a process was killed", err) // without an outcome, a job that lacked memory gets more
 	}
 	return fsx.Write(filepath.Join(attempt, slurm.ResultName), func(w io.Writer) error { return gob.NewEncoder(w).Encode(answer) })
 }

@@ -1,6 +1,8 @@
 package main
 
 import (
+	"io"
+	"log"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -13,6 +15,7 @@ import (
 func (a *app) addClusterOptions(options *orchestrator.Options) error {
 	s := a.settings
 	options.RemoteCache, options.Push = s.RemoteCache, s.Push != nil && *s.Push
+	log.SetOutput(io.Discard) // net/http would print a broken server's bytes
 	if options.Push && s.RemoteCache == "" {
 		return usagef("--push needs --remote-cache")
 	} else if s.RemoteCache != "" {

@@ -9,6 +9,7 @@ import (
 	"os/signal"
 	"path/filepath"
 	"syscall"
+	"time"
 
 	"github.com/spf13/cobra"
 
@@ -62,6 +63,7 @@ func report(ctx context.Context, err error, started bool) int {
 	case err == nil:
 		return 0
 	case ctx.Err() != nil:
+		time.AfterFunc(time.Second, func() { os.Exit(exitInterrupted) }) // standard error may be a stuck pipe
 		fmt.Fprintln(os.Stderr, "Interrupted. The same command goes on from here.")
 		return exitInterrupted
 	case errors.Is(err, orchestrator.ErrFailed), errors.Is(err, errReported):
@@ -107,6 +109,7 @@ func (a *app) rootCommand() *cobra.Command {
 		a.packageCommand(),
 		a.reportCommand(),
 		a.envCommand(),
+		a.initCommand(),
 		a.doctorCommand(),
 		a.cleanCommand(),
 		a.cacheCommand(),

@@ -62,8 +62,9 @@ func command(ctx context.Context, program string, args ...string) (string, error
 	cmd := exec.CommandContext(limited, program, args...)
 	cmd.Stderr, cmd.WaitDelay = &complaint, time.Second
 	// These would hide jobs, ask questions, block, or turn one job into many.
+	// The controller stores a job's environment, and a worker has no use for the remote cache's credentials.
 	cmd.Env = slices.DeleteFunc(os.Environ(), func(variable string) bool {
-		return slices.ContainsFunc([]string{"SQUEUE_", "SCANCEL_", "SINFO_", "SBATCH_WAIT=", "SBATCH_ARRAY_INX="},
+		return slices.ContainsFunc([]string{"SQUEUE_", "SCANCEL_", "SINFO_", "SBATCH_WAIT=", "SBATCH_ARRAY_INX=", "AWS_"},
 			func(prefix string) bool { return strings.HasPrefix(variable, prefix) })
 	})
 	output, err := cmd.Output()

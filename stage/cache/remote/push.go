@@ -27,7 +27,14 @@ const stallRest = 5 * time.Minute
 // Push shares a result whose stage is in the local cache. The stage goes first, so no
 // record lacks it. What is there already is skipped, unless it has been found damaged.
 func (r *Remote) Push(ctx context.Context, result *cache.Result) error {
-	if err := r.push(ctx, result); err != nil {
+	const mostAttempts = 4
+	err := r.push(ctx, result)
+	// Some servers fail a request while another writer replaces the same object.
+	for attempt := 1; err != nil && attempt < mostAttempts && ctx.Err() == nil && r.stall.Load() == nil; attempt++ {
+		time.Sleep(rand.N(time.Duration(attempt) * 200 * time.Millisecond))
+		err = r.push(ctx, result)
+	}
+	if err != nil {
 		return fmt.Errorf("pushing to %s: %w", r.url, err)
 	}
 	return nil

@@ -158,9 +158,9 @@ func (t *Toolchain) initFile(s *CMakeSettings) []byte {
 	var visible []string
 	for _, p := range s.Packages {
 		prefix := "ROCKBUILD_PACKAGE_" + strings.ToLower(p.Name)
-		f.set(prefix+"_access", string(p.Access))
 		f.set(prefix+"_recipe", p.Recipe)
-		if p.Access != Undeclared {
+		if p.Access != Undeclared { // one line must do for those: there may be thousands
+			f.set(prefix+"_access", string(p.Access))
 			f.set(prefix+"_stage", p.Stage)
 			f.set(prefix+"_config", p.ConfigDir)
 			visible = append(visible, p.Name)

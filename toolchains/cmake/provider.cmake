@@ -1,4 +1,4 @@
-# Sets access, recipe, stage and config to what rockbuild knows of a package.
+# Sets access, recipe, stage and config to what rockbuild knows of a package. An undeclared one has only a recipe.
 macro(_rockbuild_look_up name)
   string(TOLOWER "${name}" lower)
   string(TOUPPER "${name}" upper)
@@ -48,7 +48,7 @@ function(_rockbuild_decide name)
   endif()
   _rockbuild_look_up(${name})
   string(FIND "${CMAKE_CURRENT_LIST_FILE}" "${ROCKBUILD_NODE_DIR}/" in_project)
-  if(access STREQUAL "")
+  if(access STREQUAL "" AND recipe STREQUAL "")
     message(STATUS "Resolving system find_package(${name}) (not found in super-project ${ROCKBUILD_PACKAGES})")
     file(APPEND "${ROCKBUILD_SYSTEM_LOG}" "${name}\n")
     return()
@@ -56,7 +56,7 @@ function(_rockbuild_decide name)
     return()
   elseif(access STREQUAL "absent")
     message(FATAL_ERROR " ${ROCKBUILD_NODE} calls find_package(${name}). Spell the name like that in its absent_packages.")
-  elseif(access STREQUAL "undeclared" OR (access STREQUAL "indirect" AND (in_project EQUAL 0 OR NOT DEFINED CMAKE_FIND_PACKAGE_NAME)))
+  elseif(access STREQUAL "" OR (access STREQUAL "indirect" AND (in_project EQUAL 0 OR NOT DEFINED CMAKE_FIND_PACKAGE_NAME)))
     message(FATAL_ERROR
       " ${ROCKBUILD_NODE} calls find_package(${name}), which recipe ${recipe} provides, but does not depend on it.\n"
       " Add \"${recipe}\" to build_deps or runtime_deps of ${ROCKBUILD_NODE},"

@@ -19,7 +19,7 @@ type Compiler struct {
 	Version string
 	Backend string   // the first program that the driver runs: cc1plus, or the clang behind hipcc
 	Loads   []string // names of the shared libraries that its programs need
-	Flags   []string // what a GPU compiler needs beyond the toolchain's flags
+	Flags   []string // what the clang behind hipcc needs to find HIP
 	// Digest covers the content of the driver, the programs and start files
 	// behind it, and for HIP the device bitcode and headers.
 	Digest digest.Digest

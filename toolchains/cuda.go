@@ -49,11 +49,8 @@ func interrogateNVCC(path string, host Compiler, env []string) (Compiler, []stri
 		return Compiler{}, nil, err
 	}
 	_, release, _ := strings.Cut(banner, ", V")
-	nvcc := Compiler{Path: path, Version: versionIn(release), Flags: []string{"--objdir-as-tempdir"}}
+	nvcc := Compiler{Path: path, Version: versionIn(release)}
 	nvcc.Family = launcher.NVCC
-	if strings.Contains(jobs, "--orig_src_path_name") { // a hash of it goes into the names of symbols
-		nvcc.Flags = append(nvcc.Flags, "-Xcudafe", "--orig_src_path_name=.", "-Xcicc", "--orig_src_path_name=.")
-	}
 	settings := map[string]string{}
 	for line := range strings.Lines(jobs) {
 		name, value, _ := strings.Cut(strings.TrimSpace(strings.TrimPrefix(line, "#$ ")), "=")
@@ -86,10 +83,7 @@ func interrogateNVCC(path string, host Compiler, env []string) (Compiler, []stri
 }
 
 func (t *Toolchain) cudaEnv() []string {
-	return []string{
-		"CUDA_PATH=" + t.Root, "CUDACXX=" + t.GPU.Path, "CUDAHOSTCXX=" + t.Cxx.Path, "NVCC_CCBIN=" + t.Cxx.Path,
-		"NVCC_APPEND_FLAGS=" + strings.Join(t.GPU.Flags, " "),
-	}
+	return []string{"CUDA_PATH=" + t.Root, "CUDACXX=" + t.GPU.Path, "CUDAHOSTCXX=" + t.Cxx.Path, "NVCC_CCBIN=" + t.Cxx.Path}
 }
 
 // forHostCompiler wraps flags so that nvcc passes them on.

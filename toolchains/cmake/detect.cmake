@@ -5,7 +5,7 @@
 
 # These decide which settings reach a probe.
 set(_rockbuild_policies "")
-foreach(_rockbuild_policy CMP0056 CMP0066 CMP0067 CMP0083 CMP0104 CMP0126 CMP0137 CMP0181 CMP0210)
+foreach(_rockbuild_policy CMP0056 CMP0066 CMP0067 CMP0104 CMP0126 CMP0137 CMP0181 CMP0210)
   if(POLICY ${_rockbuild_policy})
     cmake_policy(GET ${_rockbuild_policy} _rockbuild_setting)
     if(NOT _rockbuild_setting)
@@ -51,7 +51,7 @@ function(_rockbuild_state language omit)
     foreach(dir IN LISTS ${name})
       string(FIND "${dir}" "${ROCKBUILD_BUILD_DIR}/" position)
       string(FIND "${dir}/" "${ROCKBUILD_TOOLCHAIN_STAGE}/" in_toolchain)
-      if(NOT position EQUAL 0 OR (ROCKBUILD_TOOLCHAIN_STAGE AND in_toolchain EQUAL 0))
+      if(EXISTS "${dir}" AND (NOT position EQUAL 0 OR (ROCKBUILD_TOOLCHAIN_STAGE AND in_toolchain EQUAL 0)))
         string(APPEND state "list(APPEND ${name} [==[${dir}]==])\n")
       endif()
     endforeach()

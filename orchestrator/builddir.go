@@ -15,6 +15,7 @@ import (
 
 	"rockbuild/internal/fsx"
 	"rockbuild/orchestrator/proc"
+	"rockbuild/stage/artifact"
 )
 
 // A BuildDir is the absolute path of a build directory, free of symbolic links.
@@ -187,4 +188,20 @@ func (d BuildDir) Clean(ids []string) error {
 		}
 	}
 	return fsx.RemoveAll(string(d.Scratch()))
+}
+
+// CleanShared removes what belongs to no one node: the artifacts and the merged compile commands,
+// as far as rockbuild wrote them. The caller holds the lock.
+func (d BuildDir) CleanShared(ctx context.Context) error {
+	if mark := d.Artifacts() + "/" + fsx.OwnerMark; fsx.Exists(mark + "/record") {
+		if err := (artifact.Folder{Dir: d.Artifacts()}).Update(ctx, nil, nil); err != nil {
+			return err
+		}
+		if left, _ := os.ReadDir(d.Artifacts()); len(left) == 1 {
+			if err := fsx.RemoveAll(d.Artifacts()); err != nil {
+				return err
+			}
+		}
+	}
+	return d.removeCompileCommands()
 }

@@ -19,7 +19,10 @@ import (
 	"rockbuild/toolchains/launcher"
 )
 
-const compileCommandsName = "/compile_commands.json"
+const (
+	compileCommandsName   = "/compile_commands.json"
+	compileCommandsRecord = "compile-commands"
+)
 
 // mergedCommands is the record of the build directory's compile_commands.json.
 type mergedCommands struct {
@@ -27,6 +30,21 @@ type mergedCommands struct {
 	// Digest is that of what was written last. The file is still the Previous one if a kill came in between.
 	Digest, Previous digest.Digest
 	Origins          map[string]string // the user's source folders by node, for runs that do not hold that node
+}
+
+func (m mergedCommands) wrote(content digest.Digest) bool {
+	return content == m.Digest || content == m.Previous
+}
+
+func (d BuildDir) removeCompileCommands() error {
+	last, _ := fsx.ReadJSON[mergedCommands](d.state(compileCommandsRecord))
+	path := string(d) + compileCommandsName
+	if info, err := os.Lstat(path); err == nil && info.Mode().IsRegular() {
+		if content, err := digest.OfFile(path); err == nil && last.wrote(content) {
+			return os.Remove(path)
+		}
+	}
+	return nil
 }
 
 // mergeCompileCommands gives clangd one file for all build trees. After a run
@@ -56,7 +74,7 @@ func (r *run) writeCompileCommands(ctx context.Context) error {
 			parts, stamps = append(parts, id), append(stamps, fmt.Sprint(part, info.Size(), info.ModTime().UnixNano()))
 		}
 	}
-	path, recordPath := string(r.dir)+compileCommandsName, r.dir.state("compile-commands")
+	path, recordPath := string(r.dir)+compileCommandsName, r.dir.state(compileCommandsRecord)
 	last, _ := fsx.ReadJSON[mergedCommands](recordPath)
 	next := mergedCommands{Inputs: digest.OfStrings(stamps...), Origins: map[string]string{}}
 	if info, err := os.Lstat(path); errors.Is(err, fs.ErrNotExist) {
@@ -67,7 +85,7 @@ func (r *run) writeCompileCommands(ctx context.Context) error {
 		return err
 	} else if next.Previous, err = digest.OfFile(path); err != nil {
 		return err
-	} else if theirs := next.Previous != last.Digest && next.Previous != last.Previous; theirs || next.Previous == last.Digest && next.Inputs == last.Inputs {
+	} else if !last.wrote(next.Previous) || next.Previous == last.Digest && next.Inputs == last.Inputs {
 		return nil
 	}
 	for _, id := range parts {

@@ -123,7 +123,8 @@ func (f *File) checkSource(v *variant, problems *Problems) {
 	case s.locations() == nil && v.Prebuilt.Path == "", s.URLs != nil && len(s.URLs) == 0:
 		problems.add(v.recipe.At, "%s has no source. Give source.path, source.urls, source.git, source.from or prebuilt.path.", v)
 	case s.URLs != nil && s.SHA256 == "":
-		problems.add(s.At, "%s has source.urls but no source.sha256. Add what sha256sum prints for the archive.", v)
+		problems.add(s.At, "%s has source.urls but no source.sha256. Add what sha256sum prints for the archive. "+
+			"To find it, write source.sha256 = \"%064d\" and run `rockbuild fetch %s`.", v, 0, v.recipe.Name)
 	case s.Git != "" && s.Rev == "":
 		problems.add(s.At, "%s has source.git but no source.rev. Add a full commit id.", v)
 	case s.Git == "" && s.Rev != "":

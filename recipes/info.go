@@ -66,3 +66,13 @@ func spell(needs []need) (texts []string) {
 	}
 	return texts
 }
+
+// Provider names the recipe that provides a find_package name, if one does.
+func (f *File) Provider(name string) string {
+	for _, provided := range sortedKeys(f.providers) {
+		if strings.EqualFold(provided, name) {
+			return f.providers[provided]
+		}
+	}
+	return ""
+}

@@ -3,6 +3,7 @@ package recipes
 import (
 	"fmt"
 	"os"
+	"path/filepath"
 	"strings"
 	"testing"
 )
@@ -38,7 +39,7 @@ build_deps = ["a"]
 recipes.toml:6: unknown key recipes.hipcub.build_dep. Did you mean "build_deps"?
 recipes.toml:8: hipcub needs a >= 2, but a (recipes.toml:18) has only 1.0. Change the constraint, or that recipe.
 recipes.toml:9: hipcub needs "rocprm", which no recipe defines. Did you mean "rocprim"?
-recipes.toml:14: rocprim has source.urls but no source.sha256. Add what sha256sum prints for the archive.
+recipes.toml:14: rocprim has source.urls but no source.sha256. Add what sha256sum prints for the archive. To find it, write source.sha256 = "0000000000000000000000000000000000000000000000000000000000000000" and run `+"`rockbuild fetch rocprim`"+`.
 recipes.toml:15: rocprim provides "P", and so does hipcub (recipes.toml:4). Remove it from one of them.
 recipes.toml:16: there is no toolchain "hipp". Did you mean "hip"?
 recipes.toml:25: there is a cycle: a -> b -> a. Remove one of these dependencies.`)
@@ -214,9 +215,14 @@ slurm.partition = "p"
 }
 
 func TestExamplesInTheManual(t *testing.T) {
-	manual, err := os.ReadFile("../docs/recipes.md")
-	equal(t, err, nil)
-	examples := strings.Split(string(manual), "```toml\n")[1:]
+	pages, _ := filepath.Glob("../docs/*.md")
+	readme, _ := filepath.Glob("../README.md")
+	var examples []string
+	for _, page := range append(pages, readme...) {
+		text, err := os.ReadFile(page)
+		equal(t, err, nil)
+		examples = append(examples, strings.Split(string(text), "```toml\n")[1:]...)
+	}
 	equal(t, len(examples) > 5, true)
 	for _, example := range examples {
 		example, _, _ = strings.Cut(example, "```")

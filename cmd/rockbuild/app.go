@@ -40,6 +40,8 @@ type app struct {
 	settings recipes.Settings
 	buildDir orchestrator.BuildDir
 	machine  *orchestrator.Machine
+
+	display output.Display // set by withOutput
 }
 
 // open reads the recipe file and settles the settings.

@@ -14,8 +14,9 @@ func (a *app) cleanCommand() *cobra.Command {
 	return &cobra.Command{
 		Use:   "clean [NAME...]",
 		Short: "Free the space that nodes take in the build directory; by default, that of all",
-		Long: `Removes the nodes' build trees, stages, dists and logs, and nothing that rockbuild did not create.
-It is never needed for a right result. The cache is left alone, so the next run restores from it.`,
+		Long: `Removes the nodes' build trees, stages, dists and logs; without a name, also the artifacts and compile_commands.json.
+It removes nothing that rockbuild did not create, and is never needed for a right result.
+The cache is left alone, so the next run restores from it.`,
 		Example:           "  rockbuild clean rocrand",
 		ValidArgsFunction: a.completeRecipes,
 		RunE: func(command *cobra.Command, names []string) error {
@@ -39,7 +40,10 @@ It is never needed for a right result. The cache is left alone, so the next run 
 				if len(names) == 0 {
 					ids = append(ids, a.buildDir.Nodes()...)
 				}
-				if err := a.buildDir.Clean(ids); err != nil {
+				if err = a.buildDir.Clean(ids); err == nil && len(names) == 0 {
+					err = a.buildDir.CleanShared(command.Context())
+				}
+				if err != nil {
 					return err
 				}
 			}

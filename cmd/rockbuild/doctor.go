@@ -10,7 +10,6 @@ import (
 
 	"rockbuild/cmd/rockbuild/output"
 	"rockbuild/orchestrator"
-	"rockbuild/recipes"
 )
 
 func (a *app) doctorCommand() *cobra.Command {
@@ -20,7 +19,7 @@ func (a *app) doctorCommand() *cobra.Command {
 		Example:           "  rockbuild doctor hiprand_tests",
 		ValidArgsFunction: a.completeRecipes,
 		RunE: func(command *cobra.Command, names []string) error {
-			graph, err := a.doctorGraph(names)
+			checks, err := a.examine(names)
 			if err != nil {
 				return err
 			}
@@ -28,7 +27,7 @@ func (a *app) doctorCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			checks := append(a.machine.Examine(graph),
+			checks = append(checks,
 				orchestrator.Check{Name: "budget", OK: true, Detail: fmt.Sprintf("%d jobs, %s of memory", options.Limits.Jobs, humanize.IBytes(uint64(options.Limits.Memory)))})
 			if a.flags.json {
 				_ = printJSON(checks)
@@ -43,17 +42,42 @@ func (a *app) doctorCommand() *cobra.Command {
 	}
 }
 
-// doctorGraph is resolve, but takes all recipes where run would ask for a name.
-func (a *app) doctorGraph(names []string) (*recipes.Graph, error) {
+// examine checks the machine for the named recipes, or the default ones. Where run would ask for a name, it checks
+// for each recipe. Nobody needs them all, so a lack is then a note that says which recipes it affects.
+func (a *app) examine(names []string) (checks []orchestrator.Check, _ error) {
 	if err := a.open(); err != nil {
 		return nil, err
 	}
 	if len(names) == 0 {
-		if names = a.defaultNames(); len(names) == 0 {
-			names = a.file.Names()
+		names = a.defaultNames()
+	}
+	if len(names) > 0 {
+		graph, err := a.file.Resolve(names, a.settings, a.machine)
+		if err != nil {
+			return nil, err
+		}
+		return a.machine.Examine(graph), nil
+	}
+	affected := map[orchestrator.Check][]string{}
+	for _, name := range a.file.Names() {
+		var found []orchestrator.Check
+		if graph, err := a.file.Resolve([]string{name}, a.settings, a.machine); err != nil {
+			found = []orchestrator.Check{{Name: "recipe", Detail: err.Error()}}
+		} else {
+			found = a.machine.Examine(graph)
+		}
+		for _, check := range found {
+			if affected[check] = append(affected[check], name); len(affected[check]) == 1 {
+				checks = append(checks, check)
+			}
 		}
 	}
-	return a.file.Resolve(names, a.settings, a.machine)
+	for i, check := range checks {
+		if users := affected[check]; !check.OK && !check.Optional && len(users) < len(a.file.Names()) {
+			checks[i].Optional, checks[i].Detail = true, fmt.Sprintf("only for %s: %s", output.ShortReason(users), check.Detail)
+		}
+	}
+	return checks, nil
 }
 
 func printChecks(command *cobra.Command, checks []orchestrator.Check) {

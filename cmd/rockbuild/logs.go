@@ -10,6 +10,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"rockbuild/cmd/rockbuild/output"
 	"rockbuild/orchestrator"
 )
 
@@ -71,7 +72,7 @@ func (a *app) printLogs(ctx context.Context, paths []string, follow bool) error 
 		}
 		shown = append(shown, logs...)
 		for _, log := range shown {
-			if _, err := io.Copy(os.Stdout, log); err != nil {
+			if err := output.Copy(os.Stdout, log); err != nil {
 				return nil //nolint:nilerr // the reader has seen enough
 			}
 		}

@@ -123,12 +123,7 @@ func (a *app) runMatrix(ctx context.Context, cells []recipes.Cell, o matrixOptio
 		if options.KeepGoing = true; !o.test {
 			return orchestrator.Run(ctx, graph, a.machine, options)
 		}
-		results, err := orchestrator.RunTests(ctx, graph, a.machine, options, orchestrator.TestOptions{})
-		if ctx.Err() == nil { // an interrupted test has not failed
-			for _, result := range results {
-				options.Emit(output.TestsFinished(result))
-			}
-		}
+		_, err := a.runTests(ctx, graph, options, orchestrator.TestOptions{})
 		return err
 	})
 }

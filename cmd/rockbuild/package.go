@@ -2,7 +2,6 @@ package main
 
 import (
 	"context"
-	"encoding/json"
 	"fmt"
 	"os"
 
@@ -57,7 +56,7 @@ func (a *app) pack(ctx context.Context, names []string) error {
 		return nil
 	}
 	for _, line := range lines {
-		_ = json.NewEncoder(os.Stdout).Encode(line)
+		_ = output.JSON(os.Stdout, line, "")
 	}
 	return nil
 }

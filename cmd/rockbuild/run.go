@@ -61,9 +61,9 @@ func (a *app) withOutput(work func(orchestrator.Options) error) error {
 	if err := a.prepareToWrite(); err != nil {
 		return err
 	}
-	display := output.New(os.Stdout, os.Stderr, output.Options{JSON: a.flags.json})
-	defer display.Close()
-	options.Emit = display.Show
+	a.display = output.New(os.Stdout, os.Stderr, output.Options{JSON: a.flags.json})
+	defer a.display.Close()
+	options.Emit = a.display.Show
 	return work(options)
 }
 

@@ -3,21 +3,18 @@ package main
 import (
 	"cmp"
 	"context"
-	"encoding/json"
 	"fmt"
 	"io"
-	"os"
 	"regexp"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
 
-	"rockbuild/cmd/rockbuild/output"
 	"rockbuild/internal/fsx"
 	"rockbuild/orchestrator"
 	"rockbuild/orchestrator/suite"
+	"rockbuild/recipes"
 )
 
 type testOptions struct {
@@ -71,14 +68,11 @@ func (a *app) test(ctx context.Context, names []string, o testOptions) error {
 	}
 	var results []orchestrator.TestResult
 	err = a.withOutput(func(options orchestrator.Options) (err error) {
-		results, err = orchestrator.RunTests(ctx, graph, a.machine, options, selection)
+		results, err = a.runTests(ctx, graph, options, selection)
 		return err
 	})
 	if results == nil || ctx.Err() != nil {
 		return err
-	}
-	for _, result := range results {
-		a.showTestResult(result)
 	}
 	if o.junit != "" {
 		if err := fsx.Write(o.junit, func(w io.Writer) error { return orchestrator.WriteJUnit(w, results) }); err != nil {
@@ -94,44 +88,13 @@ func (a *app) test(ctx context.Context, names []string, o testOptions) error {
 	return err
 }
 
-func (a *app) showTestResult(result orchestrator.TestResult) {
-	if a.flags.json {
-		_ = json.NewEncoder(os.Stdout).Encode(struct {
-			Kind string `json:"kind"`
-			orchestrator.TestResult
-		}{"test-result", result})
-		return
-	}
-	var counts, details []string
-	for _, outcome := range []suite.Outcome{suite.Passed, suite.Failed, suite.Skipped} {
-		if n := suite.Count(result.Cases, outcome); n > 0 {
-			counts = append(counts, fmt.Sprintf("%d %s", n, outcome))
+// runTests builds and tests a graph's roots, and shows the results.
+func (a *app) runTests(ctx context.Context, graph *recipes.Graph, options orchestrator.Options, selection orchestrator.TestOptions) ([]orchestrator.TestResult, error) {
+	results, err := orchestrator.RunTests(ctx, graph, a.machine, options, selection)
+	if ctx.Err() == nil { // an interrupted test has not failed
+		for _, result := range results {
+			a.display.ShowTests(result)
 		}
 	}
-	summary := strings.Join(counts, ", ") + " in " + output.Duration(result.Seconds)
-	if result.Outcome != suite.Passed && result.Outcome != suite.Failed {
-		summary = result.Reason
-	}
-	for _, c := range result.Cases {
-		if c.Outcome == suite.Failed && result.Outcome == suite.Failed {
-			details = append(details, fmt.Sprintf("  %s: %s", c.Name, c.Reason))
-			details = append(details, lastLines(c.Output)...)
-		}
-	}
-	if f := result.Failure; f != nil && f.Log != "" {
-		details = append(details, "  Log: "+f.Log, "  To repeat the step by hand: "+f.Repeat)
-	}
-	verdict := map[suite.Outcome]string{
-		suite.Passed: "tests passed", suite.Failed: "tests FAILED", suite.Skipped: "tests skipped", suite.NoTests: "no tests", suite.NotBuilt: "not tested",
-	}[result.Outcome]
-	fmt.Println(output.Text(strings.Join(append([]string{fmt.Sprintf("%s: %s (%s)", result.Node, verdict, summary)}, details...), "\n")))
-}
-
-// lastLines quotes the end of a test's output.
-func lastLines(text string) (lines []string) {
-	const most = 10
-	for line := range strings.Lines(strings.TrimSpace(text)) {
-		lines = append(lines, "    | "+strings.TrimRight(line, "\n"))
-	}
-	return lines[max(0, len(lines)-most):]
+	return results, err
 }

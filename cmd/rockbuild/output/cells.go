@@ -56,21 +56,26 @@ func (p *progress) cellRows() [][]string {
 	here, _ := os.Getwd()
 	var passed int
 	for _, cell := range p.cellResults() {
-		status := words(cell.State)
-		if cell.Tests == suite.NoTests {
-			status += ", no tests"
-		} else if cell.Tests != "" && cell.Tests != suite.NotBuilt {
-			status += ", tests " + string(cell.Tests)
-		}
-		if status = strings.Replace(status, "failed", "FAILED", 1); cell.State.HasStage() && cell.Tests != suite.Failed {
+		if cell.State.HasStage() && cell.Tests != suite.Failed {
 			passed++
 		}
 		for i, dist := range cell.Dists {
 			cell.Dists[i], _ = relativeTo(here, dist)
 		}
-		rows = append(rows, []string{cell.Name, status, Duration(cell.Seconds), strings.Join(cell.Dists, " ")})
+		rows = append(rows, []string{cell.Name, strings.Replace(status(cell.State, cell.Tests), "failed", "FAILED", 1), Duration(cell.Seconds), strings.Join(cell.Dists, " ")})
 	}
 	return append(rows, []string{"total", fmt.Sprintf("%d of %d ok", passed, len(p.cells)), Duration(p.seconds), ""})
+}
+
+// status says how a node or a cell ended, and its tests if they were run.
+func status(state orchestrator.State, tests suite.Outcome) string {
+	text := words(state)
+	if tests == suite.NoTests {
+		text += ", no tests"
+	} else if tests != "" && tests != suite.NotBuilt {
+		text += ", tests " + string(tests)
+	}
+	return text
 }
 
 // relativeTo shortens an absolute path if it is inside dir.

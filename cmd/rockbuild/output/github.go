@@ -143,7 +143,7 @@ func (g *gitHub) close() {
 func (g *gitHub) summary() string {
 	rows := [][]string{{"NODE", "STATUS", "TIME", "WHY"}}
 	for _, n := range g.nodes {
-		rows = append(rows, []string{n.Node, words(n.outcome), Duration(n.took), ShortReason(n.Reasons)})
+		rows = append(rows, []string{n.Node, status(n.outcome, n.tests), Duration(n.took), ShortReason(n.Reasons)})
 	}
 	if len(g.cells) > 0 {
 		rows = g.cellRows()

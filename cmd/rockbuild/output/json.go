@@ -9,6 +9,7 @@ import (
 	"unicode/utf16"
 
 	"rockbuild/orchestrator"
+	"rockbuild/orchestrator/suite"
 )
 
 // JSON prints a value, on one line if indent is empty. What Text would change
@@ -43,8 +44,18 @@ type jsonLines struct {
 	stdout io.Writer
 }
 
-func (j jsonLines) show(event orchestrator.Event) { _ = JSON(j.stdout, event, "") }
-func (jsonLines) tick(time.Time)                  {}
+func (j jsonLines) show(event orchestrator.Event) {
+	line := struct {
+		orchestrator.Event
+		Cases []suite.Case `json:"cases,omitempty"`
+	}{Event: event}
+	if event.Kind == testsFinished {
+		line.Cases = j.node(event.Node).cases
+	}
+	_ = JSON(j.stdout, line, "")
+}
+
+func (jsonLines) tick(time.Time) {}
 
 func (j jsonLines) close() {
 	if j.finished && len(j.cells) > 0 {

@@ -17,6 +17,8 @@ import (
 // A Display shows the events of one command.
 type Display interface {
 	Show(orchestrator.Event)
+	// ShowTests shows how the tests of one root ended.
+	ShowTests(orchestrator.TestResult)
 	// Close prints what comes last: the failures and the summary.
 	Close()
 }
@@ -58,7 +60,7 @@ func New(stdout, stderr io.Writer, options Options) Display {
 	switch screen, isTerminal := terminalOf(stdout); {
 	case options.JSON:
 		d.view = jsonLines{d.progress, lines.stdout}
-	case os.Getenv("GITHUB_ACTIONS") == "true":
+	case onGitHub():
 		d.view = newGitHub(lines, os.Getenv("GITHUB_WORKSPACE"), os.Getenv("GITHUB_STEP_SUMMARY"))
 	case isTerminal:
 		d.view = newLive(lines, screen, d.queue, os.Getenv("NO_COLOR") == "")

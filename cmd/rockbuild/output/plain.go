@@ -44,7 +44,7 @@ func (p *plain) lineFor(e orchestrator.Event) (line string, to io.Writer) {
 	case e.Kind == orchestrator.NodeFinished:
 		line = e.Node + ": " + outcome(e)
 	case e.Kind == testsFinished:
-		line = e.Node + ": tests: " + e.Text
+		line = testsText(e)
 	}
 	return Text(line), to
 }
@@ -98,6 +98,10 @@ func (p *plain) tick(now time.Time) {
 
 func (p *plain) close() {
 	for _, e := range p.failures {
+		if e.Kind == testsFinished { // its excerpt has just been shown
+			brief := *e.Failure
+			brief.Excerpt, e.Failure = nil, &brief
+		}
 		fmt.Fprint(p.stderr, p.failureReport(e))
 	}
 	if !p.finished {

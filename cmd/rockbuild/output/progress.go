@@ -35,6 +35,7 @@ type node struct {
 	took    float64
 	dist    string
 	tests   suite.Outcome // empty unless it is tested
+	cases   []suite.Case
 }
 
 // An activity is a running node or download.
@@ -172,7 +173,11 @@ func (p *progress) tally() string {
 			counts = append(counts, fmt.Sprintf("%d %s", n, words(state)))
 		}
 	}
-	return cmp.Or(strings.Join(counts, ", "), "nothing built") + " in " + Duration(p.seconds)
+	tally := cmp.Or(strings.Join(counts, ", "), "nothing built") + " in " + Duration(p.seconds)
+	if slices.ContainsFunc(p.nodes, func(n *node) bool { return n.tests == suite.Failed }) {
+		tally += "; tests FAILED"
+	}
+	return tally
 }
 
 func words(state orchestrator.State) string { return strings.ReplaceAll(string(state), "-", " ") }

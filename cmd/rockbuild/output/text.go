@@ -1,14 +1,19 @@
 package output
 
 import (
+	"bufio"
+	"errors"
 	"fmt"
 	"io"
+	"os"
 	"regexp"
 	"strings"
 	"sync"
 	"text/tabwriter"
 	"time"
 	"unicode"
+
+	"golang.org/x/term"
 )
 
 // Text makes text from a recipe or a build safe to print. It can then hold no
@@ -45,6 +50,29 @@ func isHidden(r rune) bool {
 	}
 	return unicode.In(r, unicode.Cc, unicode.Cf, unicode.Zl, unicode.Zp, unicode.Variation_Selector, unicode.Other_Default_Ignorable_Code_Point)
 }
+
+// Copy passes a build's output on. A terminal or GitHub's runner, which would obey it, gets it as Text.
+func Copy(to *os.File, from io.Reader) error {
+	if !term.IsTerminal(int(to.Fd())) && !onGitHub() {
+		_, err := io.Copy(to, from)
+		return err
+	}
+	for lines := bufio.NewReader(from); ; {
+		line, err := lines.ReadString('\n')
+		if line != "" { // the rest of a cut line must not complete a command
+			if _, err := io.WriteString(to, Text(strings.TrimSuffix(line, "\n"))+"\n"); err != nil {
+				return err
+			}
+		}
+		if errors.Is(err, io.EOF) {
+			return nil
+		} else if err != nil {
+			return err
+		}
+	}
+}
+
+func onGitHub() bool { return os.Getenv("GITHUB_ACTIONS") == "true" }
 
 func oneLine(text string) string { return strings.Join(strings.Fields(Text(text)), " ") }
 

@@ -2,9 +2,11 @@ package orchestrator
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
+	"io/fs"
 	"os"
 	"path/filepath"
 	"time"
@@ -47,21 +49,30 @@ func (r *run) build(ctx context.Context, t *task, start *time.Time) error {
 	}
 	r.emit(Event{Kind: NodeStarted, Node: t.node.ID, Reasons: t.reasons})
 	targets := r.options.Targets[t.node.ID]
+	if b.tree.Installed { // long ago perhaps, and somebody may have run `ninja clean` since
+		b.tree.Built, b.tree.Installed = false, false
+	}
+	resumed := b.tree.Built
 	if err := b.compile(ctx, targets); err != nil {
 		return err
 	}
-	if len(targets) == 0 {
-		return b.install(ctx)
-	} else if t.result == nil {
-		t.state = Partial
+	if len(targets) > 0 {
+		if t.result == nil {
+			t.state = Partial
+		}
+		return nil
 	}
-	return nil
+	if err = b.install(ctx); err != nil && resumed && ctx.Err() == nil && loadTree(t.dir) != nil {
+		b.tree.Built = false // what it lacks may be something that the build step can make again
+		_ = b.tree.save()
+	}
+	return err
 }
 
 // newBuilder lays out a task's folder, with a source copy and a build tree that are safe to go on with.
 func (r *run) newBuilder(ctx context.Context, t *task) (_ *builder, err error) {
 	b := &builder{run: r, task: t, visible: t.visible()}
-	if err := errors.Join(t.dir.claim(), os.MkdirAll(r.dir.Logs()+"/"+fsx.OwnerMark, 0o777)); err != nil {
+	if err := cmp.Or(t.dir.claim(), r.dir.claimLogs()); err != nil {
 		return nil, err
 	}
 	killed := proc.KillSurvivors(t.dir.state("session"))
@@ -90,10 +101,28 @@ func (r *run) newBuilder(ctx context.Context, t *task) (_ *builder, err error) {
 			b.ccache = ccache
 		}
 	}
+	if _, err := b.checkTools(); err != nil {
+		return nil, err
+	}
 	if err := b.openTree(killed); err != nil {
 		return nil, err
 	}
 	return b, b.installLauncher()
+}
+
+// claimLogs marks the folder of the logs. The user may keep files there too, but none that a step would overwrite.
+func (d BuildDir) claimLogs() error {
+	mark := d.Logs() + "/" + fsx.OwnerMark
+	if fsx.Exists(mark) {
+		return nil
+	}
+	for _, step := range Steps() {
+		// Another node may have begun meanwhile, so the mark counts once more.
+		if theirs, _ := fs.Glob(os.DirFS(d.Logs()), filepath.Base(d.Log("*", step))); len(theirs) > 0 && !fsx.Exists(mark) {
+			return fmt.Errorf("%s/%s is named like a log, but rockbuild did not create it. Move it, or choose another build directory with -B", d.Logs(), theirs[0])
+		}
+	}
+	return os.MkdirAll(mark, 0o777)
 }
 
 // openSource returns the very source that a task's key was made from.
@@ -124,8 +153,8 @@ func (b *builder) compile(ctx context.Context, targets []string) error {
 		}
 	}
 	if len(targets) > 0 {
-		// Targets outside the default set could be installed as OPTIONAL, unlike in a clean build.
-		b.tree.Built, b.tree.Relink = false, true
+		b.tree.Built, b.tree.Extra = false, true
+		b.tree.Relink = b.tree.Relink || !b.canReconfigure() // the next best way to be rid of what these targets leave
 		return b.runStep(ctx, Build, b.task.system.Build(b.project, targets), nil)
 	}
 	if b.tree.Built {

@@ -57,6 +57,30 @@ func (r *run) findTools(t *task) (err error) {
 	return errors.Join(missing...)
 }
 
+// checkTools looks at the task's tools afresh: its key may be hours old, and an
+// upgrade since would put the new compiler's output under the old one's name.
+func (b *builder) checkTools() (replaced bool, _ error) {
+	t, finder := b.task, b.run.machine.Finder
+	now := &Machine{Finder: &toolchains.Finder{Path: finder.Path, Memo: finder.Memo, CacheDir: finder.CacheDir}}
+	const changed = "%s was changed during the run. Run again"
+	var missing error
+	for name, tool := range t.tools {
+		if found, err := now.Tool(t.node.Toolchain, name); err != nil {
+			missing = err
+		} else if found.Digest != tool.Digest {
+			return true, fmt.Errorf(changed, tool.Path)
+		}
+	}
+	if t.node.Toolchain.From != "" {
+		return false, missing
+	}
+	found, err := now.Toolchain(t.node.Toolchain)
+	if err == nil && found.Digest() != t.toolchain.Digest() {
+		return true, fmt.Errorf(changed, "the compiler of toolchain "+t.node.Toolchain.Name)
+	}
+	return false, cmp.Or(err, missing)
+}
+
 // gatherInputs names all that decides a node's output, but for its dependencies.
 func (r *run) gatherInputs(ctx context.Context, t *task) error {
 	node := t.node

@@ -39,6 +39,13 @@ func (b *builder) runStep(ctx context.Context, name Step, step buildsys.Step, su
 	b.tree.Cost = cost{spent.Duration + time.Since(start), max(spent.PeakMemory, finished.PeakMemory), spent.Compiles + len(compiles)}
 	finished.Compiles = compiles
 	b.run.emit(finished)
+	replaced, toolErr := b.checkTools()
+	if replaced { // nobody knows which of the two made what
+		return errors.Join(toolErr, b.dropTree(false))
+	}
+	if _, failed := errors.AsType[*Failure](err); failed {
+		err = cmp.Or(toolErr, err)
+	}
 	return cmp.Or(err, b.saveAbsorbed())
 }
 

@@ -1,6 +1,7 @@
 package orchestrator
 
 import (
+	"cmp"
 	"errors"
 	"io/fs"
 	"maps"
@@ -23,6 +24,7 @@ type usage struct {
 	SystemPackages []string
 	Compiled       []string // files of the source that a compile read
 	Linked         []string // files of the build tree that a link wrote
+	Embedding      []string // those that hold a file which the assembler read
 	Probed         []string // IDs of the nodes whose libraries a configure probe linked
 	// Opaque is set if a compile's reads are not known.
 	Opaque bool
@@ -47,7 +49,7 @@ func (s set) addTo(list []string) []string {
 // absorb adds what the last step used to the tree's record, and returns its compiles.
 func (b *builder) absorb(findings buildsys.Findings) (compiles []Compile, _ error) {
 	u, dir := &b.tree.usage, b.task.dir
-	read, sought, compiled, linked, probed := set{}, set{}, set{}, set{}, set{}
+	read, sought, compiled, linked, embedding, probed := set{}, set{}, set{}, set{}, set{}, set{}
 	sourceDir, buildDir, buildRoot := dir.source()+"/", dir.build()+"/", string(b.run.dir)+"/"
 	err := launcher.ReadJournal(dir.state("journal"), func(record launcher.Record) {
 		u.Opaque = u.Opaque || record.Opaque && !record.Probe
@@ -64,6 +66,8 @@ func (b *builder) absorb(findings buildsys.Findings) (compiles []Compile, _ erro
 		for _, path := range record.Outputs {
 			if name, ok := strings.CutPrefix(path, buildDir); ok && record.Kind == launcher.Link && !record.Probe {
 				linked.add(name)
+			} else if ok && record.Embeds && !record.Probe {
+				embedding.add(name)
 			}
 		}
 		if record.Kind == launcher.Compile && !record.Probe {
@@ -77,14 +81,20 @@ func (b *builder) absorb(findings buildsys.Findings) (compiles []Compile, _ erro
 	read.add(findings.Read...)
 	sought.add(findings.Sought...)
 	sought.add(b.pkgConfigFiles()...)
-	if b.tree.Host == "" {
-		sought.add(b.task.node.HostFiles...)
+	sought.add(hostfiles.Expand(b.task.node.HostFiles)...)
+	programs := set{}
+	programs.add(findings.Programs...)
+	for path := range sought {
+		if strings.HasPrefix(path, buildRoot) && (strings.HasSuffix(path, ".cmake") || strings.HasSuffix(path, "/CMakeLists.txt")) {
+			programs.add(hostfiles.ExecutedBy(path)...)
+		}
 	}
-	for _, program := range slices.Compact(slices.Sorted(slices.Values(findings.Programs))) {
-		sought.add(searchPath(b.path(), program)...)
+	for program := range programs {
+		sought.add(searchPath(cmp.Or(b.task.node.Env["PATH"], b.path()), program)...)
 	}
 	u.Host = b.run.machine.host.Extend(u.Host, b.onHost(read), b.onHost(sought), u.StepStart)
 	u.Compiled, u.Linked, u.Probed = compiled.addTo(u.Compiled), linked.addTo(u.Linked), probed.addTo(u.Probed)
+	u.Embedding = embedding.addTo(u.Embedding)
 	packages := set{}
 	packages.add(findings.SystemPackages...)
 	u.SystemPackages = packages.addTo(u.SystemPackages)
@@ -114,6 +124,9 @@ func (b *builder) onHost(paths set) (host []string) {
 
 // searchPath lists the places where a shell would look for a program, up to the one that has it.
 func searchPath(path, program string) (places []string) {
+	if filepath.IsAbs(program) {
+		return []string{filepath.Clean(program)}
+	}
 	for _, dir := range filepath.SplitList(path) {
 		if places = append(places, filepath.Join(dir, program)); fsx.Exists(places[len(places)-1]) {
 			break

@@ -14,7 +14,7 @@ import (
 	"rockbuild/stage/cache"
 )
 
-const treeFormat = 1
+const treeFormat = 2
 
 // A workTree is the record of a node's source copy and build tree: what they
 // were made from, and how far the steps have come. Without it they are dropped.
@@ -30,7 +30,9 @@ type workTree struct {
 	Incremental bool
 	// Relink asks that all linked files be made again before the next full build.
 	Relink bool
-	Cost   cost
+	// Extra is set once targets outside the default set may have left files, which an install rule could pick up.
+	Extra bool
+	Cost  cost
 
 	sourceCopy
 	usage
@@ -103,10 +105,22 @@ func (b *builder) openTree(killed bool) error {
 	} else if needed > goOn {
 		w.Built, w.Installed, w.Incremental = false, false, len(w.Compiled) > 0 || w.Configured && needed < reconfigure
 		w.Relink = w.Relink || needed == relink
+		for _, object := range w.Embedding {
+			if err := errors.Join(os.RemoveAll(t.dir.build()+"/"+object), os.RemoveAll(w.earlier()+"/"+object)); err != nil {
+				return err
+			}
+		}
+	}
+	if w.Extra && len(b.run.options.Targets[t.node.ID]) == 0 {
+		if w.Extra = false; b.canReconfigure() {
+			needed = reconfigure
+		} else {
+			w.Incremental = true // so that the result stays in this build directory
+		}
 	}
 	w.Inputs, w.Seen, w.Edges = t.inputs, seen, b.edges()
 	if needed == reconfigure && w.Configured {
-		w.Configured, w.Linked = false, nil
+		w.Configured, w.Extra, w.Linked = false, false, nil
 		if err := cmp.Or(os.Remove(t.dir.state("tree")), fsx.RemoveAll(w.earlier()), os.Rename(t.dir.build(), w.earlier())); err != nil {
 			return err
 		}
@@ -147,7 +161,7 @@ func (b *builder) remedy(copied tree.Manifest, seen map[string]seenStage) remedy
 		return startOver
 	case len(changed) == 0 && !tampered && (w.Configured || !w.ProjectWrote):
 		return goOn
-	case !incremental || !system.KeepsObjects(t.node) || w.ProjectWrote || w.Opaque:
+	case !b.canReconfigure():
 		return startOver
 	}
 	needed := rebuild
@@ -165,7 +179,16 @@ func (b *builder) remedy(copied tree.Manifest, seen map[string]seenStage) remedy
 			return startOver
 		}
 	}
-	return max(needed, b.remedyForDependencies(seen))
+	if needed = max(needed, b.remedyForDependencies(seen)); needed < reconfigure && buildsys.RanCustomCommands(t.dir.build()) {
+		return reconfigure
+	}
+	return needed
+}
+
+// canReconfigure reports whether a newly configured tree may take this one's objects.
+func (b *builder) canReconfigure() bool {
+	system, incremental := b.task.system.(buildsys.Incremental)
+	return incremental && system.KeepsObjects(b.task.node) && !b.tree.ProjectWrote && !b.tree.Opaque
 }
 
 // remedyForSource spares configure only for edits to files that the compiler reads and configure does not.
@@ -237,7 +260,7 @@ func (b *builder) adoptConfigured() (err error) {
 			return err
 		}
 		if w.Generated == before && fsx.Exists(w.earlier()) {
-			err = system.MoveObjects(w.earlier(), build)
+			err = cmp.Or(system.MoveObjects(w.earlier(), build), buildsys.ForgetMissing(build))
 		} else {
 			w.Incremental, w.Compiled = false, nil
 		}
@@ -256,6 +279,7 @@ func (w *workTree) removeLinksIfAsked() error {
 			}
 		}
 		w.Relink, w.Linked = false, nil
+		return buildsys.ForgetMissing(w.Dir.build())
 	}
 	return nil
 }

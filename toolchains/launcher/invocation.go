@@ -176,7 +176,7 @@ func (in *invocation) record(result *outcome, start time.Time) Record {
 	files := newFileView(in.cwd)
 	record := Record{
 		Kind: Other, Probe: in.probe, Failed: result.code != 0, Cached: result.cached, Opaque: found.partial && result.code == 0,
-		Start: start.Add(result.waited), Duration: time.Since(start) - result.waited, PeakMemory: result.peak,
+		Embeds: found.embeds, Start: start.Add(result.waited), Duration: time.Since(start) - result.waited, PeakMemory: result.peak,
 	}
 	switch {
 	case len(in.sources) > 0 && in.mode != listing && in.mode != preprocessing:

@@ -33,6 +33,7 @@ type Record struct {
 	// Absent lists the host paths whose appearing could change the result.
 	Absent     []string
 	Opaque     bool // the command may have read more than Reads lists
+	Embeds     bool // the assembler read files, which no depfile lists
 	Failed     bool
 	Cached     bool // nothing was compiled or linked
 	Start      time.Time
@@ -51,7 +52,7 @@ const (
 func (r *Record) fields(c *codec) {
 	c.text((*string)(&r.Kind))
 	c.text(&r.Source)
-	for _, flag := range []*bool{&r.Probe, &r.Opaque, &r.Failed, &r.Cached} {
+	for _, flag := range []*bool{&r.Probe, &r.Opaque, &r.Embeds, &r.Failed, &r.Cached} {
 		c.flag(flag)
 	}
 	start := r.Start.UnixNano()

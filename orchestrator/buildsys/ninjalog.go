@@ -1,0 +1,65 @@
+package buildsys
+
+import (
+	"io/fs"
+	"os"
+	"path/filepath"
+	"strings"
+
+	"rockbuild/internal/fsx"
+)
+
+const ninjaLog = "/.ninja_log"
+
+// loggedOutput reads a line of Ninja's log. It gives "" for the header, and for a rule that leaves no file and so always runs.
+func loggedOutput(line string) string {
+	if fields := strings.Split(line, "\t"); len(fields) == 5 && fields[2] != "0" {
+		return fields[3]
+	}
+	return ""
+}
+
+// RanCustomCommands reports whether a Ninja tree holds a custom command's output.
+// Projects seldom declare all that such a command reads, not even the generator that it runs.
+func RanCustomCommands(build string) bool {
+	log, _ := os.ReadFile(build + ninjaLog)
+	made := map[string]bool{}
+	for line := range strings.Lines(string(log)) {
+		made[loggedOutput(line)] = true
+	}
+	unescape := strings.NewReplacer("\x00", " ", "$:", ":", "$$", "$")
+	names, _ := fs.Glob(os.DirFS(build), "CMakeFiles/*.ninja")
+	for _, name := range append(names, "build.ninja") {
+		rules, _ := os.ReadFile(build + "/" + name)
+		for line := range strings.Lines(string(rules)) {
+			if outputs, _, custom := strings.Cut(line, ": CUSTOM_COMMAND"); custom {
+				for output := range strings.FieldsSeq(strings.ReplaceAll(strings.TrimPrefix(outputs, "build "), "$ ", "\x00")) {
+					if made[unescape.Replace(output)] {
+						return true
+					}
+				}
+			}
+		}
+	}
+	return false
+}
+
+// ForgetMissing takes the files that are gone out of Ninja's log. Otherwise
+// an old line would vouch for what a failed or killed command leaves in their place.
+func ForgetMissing(build string) error {
+	log, err := os.ReadFile(build + ninjaLog)
+	if err != nil {
+		return nil //nolint:nilerr // not a Ninja tree, or nothing is built
+	}
+	var kept []byte
+	for line := range strings.Lines(string(log)) {
+		output := loggedOutput(line)
+		if !filepath.IsAbs(output) {
+			output = build + "/" + output
+		}
+		if fsx.Exists(output) {
+			kept = append(kept, line...)
+		}
+	}
+	return fsx.Update(build+ninjaLog, kept)
+}

@@ -34,7 +34,8 @@ type builder struct {
 }
 
 // build runs the steps that a task still needs. It moves start to when it got its turn.
-func (r *run) build(ctx context.Context, t *task, start *time.Time) error {
+func (r *run) build(ctx context.Context, t *task, start *time.Time) (err error) {
+	defer func() { err = explainFullDisk(err) }()
 	if r.cluster != nil {
 		return r.buildAsJob(ctx, t)
 	}
@@ -95,7 +96,8 @@ func (r *run) newBuilder(ctx context.Context, t *task) (_ *builder, err error) {
 		b.project.Prefix, b.project.Destdir = t.dir.install()+stage.Prefix, ""
 	}
 	b.pkgConfig, _ = r.machine.Finder.LookPath("pkg-config")
-	if compiles := r.machine.Cache.Path(cache.Compiles); !r.options.NoCache && fsx.Writable(compiles) {
+	// CMake writes into the compile cache too, and takes a full one for a fault of the project's.
+	if compiles := r.machine.Cache.Path(cache.Compiles); !r.options.NoCache && fsx.Writable(compiles) && hasRoom(compiles, 32<<20) {
 		b.project.CacheDir = compiles
 		if ccache, err := r.machine.Finder.LookPath("ccache"); err == nil && fsx.Writable(r.machine.Cache.Path(cache.Ccache)) {
 			b.ccache = ccache

@@ -13,6 +13,7 @@ import (
 
 	"github.com/kballard/go-shellquote"
 
+	"rockbuild/internal/digest"
 	"rockbuild/internal/fsx"
 	"rockbuild/orchestrator/proc"
 	"rockbuild/recipes"
@@ -92,7 +93,12 @@ func (b *builder) installLauncher() error {
 		Node: t.node.Name, ID: t.node.ID, BuildDir: string(b.run.dir), Aliases: map[string]string{},
 		Compilers: t.toolchain.LauncherCompilers(), Toolchain: t.toolchain.Digest(), Journal: t.dir.state("journal"),
 		Ccache: b.ccache, Unsplit: b.run.options.Unsplit, DropRPaths: t.node.System != recipes.CMake,
-		CacheDir: b.project.CacheDir, CompileMemory: t.node.Resources.CompileMemory,
+		CacheDir: b.project.CacheDir, CompileMemory: t.node.Resources.CompileMemory, Programs: map[string]digest.Stamp{},
+	}
+	for _, compiler := range t.toolchain.Compilers() {
+		for _, path := range []string{compiler.Path, compiler.Backend} {
+			config.Programs[path] = launcher.StampOf(path)
+		}
 	}
 	for _, other := range append([]*task{t}, b.visible...) {
 		if other.node.ID != other.node.Name {

@@ -1,12 +1,14 @@
 package orchestrator
 
 import (
+	"errors"
 	"fmt"
 	"os"
 	"slices"
 	"strings"
 
 	"github.com/kballard/go-shellquote"
+	"golang.org/x/sys/unix"
 
 	"rockbuild/internal/fsx"
 	"rockbuild/orchestrator/buildsys"
@@ -25,6 +27,23 @@ type Failure struct {
 
 func (f *Failure) Error() string { return f.Message }
 
+const diskFullHint = "The disk is full. Free some space (`rockbuild cache prune` may help) and run again: the build resumes."
+
+// explainFullDisk gives the remedy for one of rockbuild's own writes that found no room. It leaves other errors alone.
+func explainFullDisk(err error) error {
+	if errors.Is(err, unix.ENOSPC) || errors.Is(err, unix.EDQUOT) {
+		first, _, _ := strings.Cut(err.Error(), "\n")
+		return &Failure{Message: first, Hint: diskFullHint}
+	}
+	return err
+}
+
+// hasRoom reports whether the disk of a folder has some bytes to spare, or does not say.
+func hasRoom(dir string, bytes uint64) bool {
+	var stat unix.Statfs_t
+	return unix.Statfs(dir, &stat) != nil || stat.Blocks == 0 || stat.Bavail*uint64(stat.Bsize) >= bytes
+}
+
 // explainFailure builds the report for a step that has just failed.
 func (b *builder) explainFailure(name Step, step buildsys.Step, env []string, message string) *Failure {
 	failure := &Failure{Message: message, Log: b.run.dir.Log(b.task.node.ID, name)}
@@ -37,6 +56,9 @@ func (b *builder) explainFailure(name Step, step buildsys.Step, env []string, me
 				break
 			}
 		}
+	}
+	if failure.Hint == "" && !hasRoom(string(b.task.dir), 1<<20) { // not every tool says so, and the log may be cut short
+		failure.Hint = diskFullHint
 	}
 	script := fmt.Sprintf("%s/%s.sh", b.task.dir, name)
 	if fsx.WriteFile(script, repeatScript(step, env)) == nil {
@@ -53,8 +75,8 @@ func (b *builder) hintFor(step Step, line string) string {
 	confined := b.confinement(step) != nil
 	optOut := fmt.Sprintf("or set unconfined = true for %s (%s).", b.task.node.Name, b.task.node.At)
 	switch {
-	case has("No space left on device"):
-		return "The disk is full. Free some space (`rockbuild cache prune` may help) and run again: the build resumes."
+	case has("No space", "Disk quota exceeded"): // CMake wraps the rest of the sentence
+		return diskFullHint
 	case step == Install && has(stage.Prefix) && !has("-- ", b.task.dir.install()):
 		return fmt.Sprintf("The project's install rules seem to ignore DESTDIR. Set install.destdir = false for %s (%s).", b.task.node.Name, b.task.node.At)
 	case confined && has("Couldn't connect to server", "Could not connect to server", "Failed to connect to", "Could not resolve host", "Couldn't resolve host",

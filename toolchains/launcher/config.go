@@ -27,6 +27,8 @@ type Config struct {
 	Compilers map[string]Compiler
 	// Toolchain identifies the compilers and all that they read, device bitcode included.
 	Toolchain digest.Digest
+	// Programs has the stamps that the compilers' programs had when Toolchain was true. If one differs, no cache is used.
+	Programs map[string]digest.Stamp
 	// Journal is the file that each command appends its record to.
 	Journal string
 	// CacheDir holds DeviceDir and ProbeDir. Empty turns both caches off.

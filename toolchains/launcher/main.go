@@ -10,6 +10,9 @@ import (
 	"strings"
 	"syscall"
 
+	"golang.org/x/sys/unix"
+
+	"rockbuild/internal/digest"
 	"rockbuild/internal/fsx"
 )
 
@@ -48,8 +51,20 @@ func launch(args []string) (int, error) {
 	if in.mode == asking {
 		return 126, fmt.Errorf("%s: %w", program, syscall.Exec(program, argv, os.Environ()))
 	}
+	for path, stamp := range config.Programs {
+		if StampOf(path) != stamp {
+			config.Ccache, config.CacheDir = "", ""
+		}
+	}
 	defer in.removeScratch()
 	return in.perform()
+}
+
+// StampOf gives the value for Config.Programs, which is zero for a program that is gone.
+func StampOf(program string) digest.Stamp {
+	var stat unix.Stat_t
+	_ = unix.Stat(program, &stat)
+	return digest.StampOf(&stat)
 }
 
 // dropWrappers removes the launchers that a project put before the compiler. A

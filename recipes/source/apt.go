@@ -74,7 +74,7 @@ func (index aptIndex) whyMissing(name string) error {
 	if files := index.packages[name]; len(files) > 0 {
 		var names []string
 		for _, file := range files {
-			names = append(names, filepath.Base(file.url))
+			names = append(names, fmt.Sprintf("%s has %s", filepath.Base(file.url), file.sum))
 		}
 		slices.Sort(names)
 		reason = "none of its archives has this sha256: " + strings.Join(slices.Compact(names), ", ")

@@ -76,7 +76,7 @@ func TestAptConfiguration(t *testing.T) {
 	s := newStore(t)
 	wantFiles(t, s, source("one", "1"), files{"v": "one1"})
 	wantFiles(t, s, source("two", "1"), files{"v": "two1"})
-	wantError(t, s.Fetch(t.Context(), source("one", "3")), "apt:one: none of its archives has this sha256: one_1.orig.tar, one_2.orig.tar")
+	wantError(t, s.Fetch(t.Context(), source("one", "3")), "apt:one: none of its archives has this sha256: one_1.orig.tar has "+source("one", "1").SHA256.String()+", one_2.orig.tar has ")
 	wantError(t, s.Fetch(t.Context(), source("three", "1")), "no such source package")
 	wantFiles(t, nextRun(s), source("one", "2"), files{"v": "one2"})
 	if updates.Load() != 1 || fsx.Exists(etc+"/hook") {

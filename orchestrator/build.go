@@ -225,6 +225,10 @@ func (b *builder) install(ctx context.Context) error {
 	}
 	t.setResult(result)
 	t.state, b.tree.Installed = Built, true
+	if t.files == nil && t.last != nil && len(files) > 0 {
+		// The stage was deleted. Installed files keep old mtimes, and dependents' objects may be from a later stage.
+		t.files = tree.Manifest{}
+	}
 	if err := t.replaceStage(fresh, files); err != nil {
 		return err
 	}

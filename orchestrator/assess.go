@@ -37,6 +37,9 @@ func scanOwn(node nodeDir, dir, memo string) (tree.Manifest, error) {
 	if _, err := os.Stat(node.state(nodeMark)); err != nil {
 		return nil, nil //nolint:nilerr // not rockbuild's folder, or none yet
 	}
+	if info, err := os.Lstat(dir); err == nil && !info.IsDir() {
+		return nil, nil // a link may lead to the user's own files
+	}
 	files, err := tree.ScanWithMemo(dir, node.state(memo), nil)
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil, nil

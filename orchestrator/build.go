@@ -34,8 +34,7 @@ type builder struct {
 }
 
 // build runs the steps that a task still needs. It moves start to when it got its turn.
-func (r *run) build(ctx context.Context, t *task, start *time.Time) (err error) {
-	defer func() { err = explainFullDisk(err) }()
+func (r *run) build(ctx context.Context, t *task, start *time.Time) error {
 	if r.cluster != nil {
 		return r.buildAsJob(ctx, t)
 	}

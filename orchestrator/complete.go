@@ -35,7 +35,7 @@ func (r *run) complete(ctx context.Context, t *task, awaitDeps func()) {
 	if err != nil && ctx.Err() != nil {
 		t.state = Interrupted
 	} else if err != nil {
-		if t.state = Failed; !errors.As(err, &event.Failure) {
+		if t.state = Failed; !errors.As(explainFullDisk(err), &event.Failure) {
 			event.Failure = &Failure{Message: err.Error()}
 		}
 	}

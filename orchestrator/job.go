@@ -119,7 +119,7 @@ func (r *run) testAsJob(ctx context.Context, t *task, options TestOptions) (Test
 func (r *run) runJob(ctx context.Context, t *task, name string, tests *TestOptions) (answer outcome, _ error) {
 	request, requestErr := r.request(ctx, t)
 	worker, workerErr := r.cluster.worker()
-	if err := cmp.Or(requestErr, workerErr, t.dir.claim(), os.MkdirAll(r.dir.Logs()+"/"+fsx.OwnerMark, 0o777)); err != nil {
+	if err := cmp.Or(requestErr, workerErr, t.dir.claim(), r.dir.claimLogs()); err != nil {
 		return answer, err
 	}
 	request.Dir = r.machine.Cache.Path(cache.Jobs, name)

@@ -144,7 +144,7 @@ func (r *run) test(ctx context.Context, t *task, options TestOptions) TestResult
 // testInDist needs no source and no build tree. It takes out of the dist whatever the tests leave there.
 func (r *run) testInDist(_ context.Context, t *task, test func(*builder) error) error {
 	t.toolchain = cmp.Or(t.toolchain, &toolchains.Toolchain{}) // one that a node builds is found only to compile
-	if err := os.MkdirAll(r.dir.Logs()+"/"+fsx.OwnerMark, 0o777); err != nil {
+	if err := r.dir.claimLogs(); err != nil {
 		return err
 	}
 	testErr := test(&builder{run: r, task: t})

@@ -4,6 +4,8 @@ import (
 	"errors"
 	"fmt"
 
+	"golang.org/x/sys/unix"
+
 	"rockbuild/internal/tree"
 )
 
@@ -44,5 +46,8 @@ func Merge(stages []*Stage) (*Merged, error) {
 // WriteTo turns the folder dir, which holds have, into the merged tree. The
 // files are copies, so that an edit to one reaches no stage.
 func (m *Merged) WriteTo(dir string, have tree.Manifest) error {
+	if have == nil {
+		_ = unix.Unlink(dir) // a file or link in the folder's place
+	}
 	return tree.Sync(dir, have, m.Files, func(entry tree.Entry) string { return m.Owners[entry.Path].Dir + "/" + entry.Path })
 }

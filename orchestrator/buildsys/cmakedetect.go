@@ -24,6 +24,7 @@ import (
 type detection struct {
 	Read, Sought []string
 	Host         hostfiles.Record // their state at that time
+	Answer       digest.Digest    // of the files that CMake reads back
 }
 
 // openDetection returns the folder of the descriptions that a project may share, rid of those that no longer hold.
@@ -66,14 +67,18 @@ func isBinaryTool(entry tree.Entry) bool {
 // readDetection sums up the folder of a description, once.
 func readDetection(p *Project, dir string) (detection, error) {
 	summary := dir + "/used.json"
-	if used, err := fsx.ReadJSON[detection](summary); err == nil && fsx.Exists(dir+"/compiler.cmake") {
+	compiler, answerErr := digest.OfFile(dir + "/compiler.cmake")
+	entries, _ := digest.OfFile(dir + "/cache.cmake")
+	answer := digest.OfStrings(compiler.String(), entries.String())
+	if used, err := fsx.ReadJSON[detection](summary); err == nil && used.Answer == answer {
 		return used, nil
+	} else if !errors.Is(err, os.ErrNotExist) {
+		return detection{}, fmt.Errorf("%s is damaged. Run again", dir)
 	}
 	var found Findings
 	buildDir, dirErr := os.ReadFile(dir + "/build-dir")
 	start, startErr := os.Stat(dir + "/build-dir")
 	log, logErr := os.ReadFile(dir + "/log")
-	_, answerErr := os.Stat(dir + "/compiler.cmake")
 	journalErr := launcher.ReadJournal(dir+"/journal", func(record launcher.Record) {
 		found.Read, found.Sought = append(found.Read, record.Reads...), append(found.Sought, record.Absent...)
 	})
@@ -89,7 +94,7 @@ func readDetection(p *Project, dir string) (detection, error) {
 		return slices.Compact(slices.Sorted(slices.Values(paths)))
 	}
 	// A program that CMake found must not pass for one that it sought in vain, if it is gone by now.
-	used := detection{Read: onHost(append(found.Read, searches.found...)), Sought: onHost(append(found.Sought, searches.paths...))}
+	used := detection{Answer: answer, Read: onHost(append(found.Read, searches.found...)), Sought: onHost(append(found.Sought, searches.paths...))}
 	used.Host = (&hostfiles.Checker{Memo: p.Toolchain.Memo}).Extend("", used.Read, used.Sought, start.ModTime())
 	_ = fsx.WriteJSON(summary, used) // or else the next node does the sum again
 	return used, nil

@@ -28,7 +28,10 @@ func (cmake) Generated(build string) (digest.Digest, error) {
 		if err == nil && entry.Name() == "CMakeFiles" {
 			return fs.SkipDir
 		}
-		names = append(names, path[len(build):])
+		if names = append(names, path[len(build):]); err == nil && entry.Type() == fs.ModeSymlink {
+			target, _ := os.Readlink(path) // Ninja sees only the mtime of what a link leads to
+			names = append(names, target)
+		}
 		return err
 	})
 	return digest.OfStrings(names...), err

@@ -31,6 +31,7 @@ func next[T comparable](value *T, choices ...T) {
 // edits are the changes to a world. Each cycles through few values, so that sequences come back to earlier states.
 var edits = map[string]func(*world){
 	"code":                         func(w *world) { next(&w.Code, 0, 1, 2) },
+	"size of exported data":        func(w *world) { next(&w.Table, 0, 1) },
 	"comment":                      func(w *world) { next(&w.Comment, 0, 1) },
 	"header":                       func(w *world) { next(&w.Header, 0, 1) },
 	"static library":               func(w *world) { next(&w.Static, 0, 1) },

@@ -104,8 +104,8 @@ func sameTree(ts *testscript.TestScript, negated bool, args []string) {
 }
 
 func differingFiles(one, other string) (paths []string, _ error) {
-	first, firstErr := tree.Scan(one, nil, nil)
-	second, secondErr := tree.Scan(other, nil, nil)
+	first, firstErr := tree.Scan(one, nil)
+	second, secondErr := tree.Scan(other, nil)
 	for _, change := range tree.Diff(first, second) {
 		paths = append(paths, change.Path())
 	}

@@ -17,7 +17,7 @@ import (
 // A world is all that decides the output of a small graph: a C library, a HIP
 // library and a program, with headers on the host.
 type world struct {
-	Code, Comment, Header, DeviceHeader, HostHeader, Data, Static int
+	Code, Comment, Header, DeviceHeader, HostHeader, Data, Static, Table int
 
 	Extra, Define                    string
 	Shadow, HostShadow, Option, Edge bool
@@ -77,7 +77,8 @@ install(DIRECTORY include/ DESTINATION include)`),
 #include <host.h>
 const char *word = WORD __FILE__; /* %d */
 int base(void) { return %d + 10 * HEADER + 100 * HOST + 1000 * FAST + 10000 * DATA; }
-`, w.Comment, w.Code),
+int table[%d]; /* the program holds a copy */
+`, w.Comment, w.Code*w.Code*w.Code*100, 1+w.Table),
 		"host/first/README":  "Searched first.\n",
 		"host/second/host.h": fmt.Sprintf("#define HOST %d\n", w.HostHeader),
 
@@ -99,7 +100,7 @@ endforeach()`),
 __attribute__((device)) int value = DEVICE + 10 * HEADER;
 `,
 		"app/CMakeLists.txt": project("app", "C", "add_executable(app app.c)\ntarget_link_libraries(app -lbase -lhelper)"),
-		"app/app.c":          "#include <base.h>\nint base(void), helper(void);\nint main(void) { return base() + helper() + HEADER; }\n",
+		"app/app.c":          "#include <base.h>\nextern int table[];\nint base(void), helper(void);\nint main(void) { return table[0] + base() + helper() + HEADER; }\n",
 	}
 	if w.Extra != "" {
 		files["base/include/"+w.Extra+".h"] = "/* installed, and never included */\n"
@@ -163,7 +164,7 @@ func (l *lab) run(t failer, w world, buildDir string, args ...string) (output st
 	if err != nil {
 		t.Fatalf("%v\n%s", err, printed)
 	}
-	dist, err = tree.Scan(filepath.Join(l.root, buildDir, "app/dist"), nil, nil)
+	dist, err = tree.Scan(filepath.Join(l.root, buildDir, "app/dist"), nil)
 	must(t, err)
 	return string(printed), dist
 }

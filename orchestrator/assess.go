@@ -40,11 +40,11 @@ func scanOwn(node nodeDir, dir, memo string) (tree.Manifest, error) {
 	if info, err := os.Lstat(dir); err == nil && !info.IsDir() {
 		return nil, nil // a link may lead to the user's own files
 	}
-	files, err := tree.ScanWithMemo(dir, node.state(memo), nil)
+	files, err := tree.ScanWithIndex(dir, node.state(memo), nil)
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil, nil
 	}
-	return append(tree.Manifest{}, files...), err
+	return files, err
 }
 
 // assess decides what a task needs, given its dependencies' results. It changes nothing.

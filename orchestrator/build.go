@@ -208,7 +208,7 @@ func (b *builder) install(ctx context.Context) error {
 	}
 	result := &cache.Result{
 		Inputs: t.inputs, Output: files.Digest(), Host: string(b.tree.Host),
-		SystemPackages: b.tree.SystemPackages, Leaks: leaks, Duration: b.tree.Cost.Duration,
+		SystemPackages: b.tree.SystemPackages, Leaks: leaks, Interfaces: b.linkedAgainst(), Duration: b.tree.Cost.Duration,
 	}
 	if len(leaks) > 0 || b.tree.Incremental || b.tree.Opaque {
 		result.Scope = r.scope(len(leaks) > 0)

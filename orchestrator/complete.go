@@ -1,9 +1,11 @@
 package orchestrator
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"fmt"
+	"os"
 	"strings"
 	"time"
 
@@ -52,6 +54,9 @@ func (r *run) settle(ctx context.Context, t *task, start *time.Time) error {
 	planned := t.below
 	if t.completeInputs(); t.result == nil || t.below != planned {
 		r.assess(ctx, t)
+	}
+	if err := r.keepIfLinksAreSame(t); err != nil {
+		return err
 	}
 	for attempt := 1; ; attempt++ {
 		var err error
@@ -138,20 +143,33 @@ func (r *run) updateDist(t *task) error {
 	}
 	r.bookkeeping <- struct{}{}
 	defer func() { <-r.bookkeeping }()
-	merged, err := stage.Merge(t.distStages())
-	if err != nil {
-		return err
-	}
-	have, err := scanOwn(t.dir, t.dir.dist(), "dist.memo")
-	if err == nil {
-		err = merged.WriteTo(t.dir.dist(), have)
-	}
+	err := t.writeDist()
 	if errors.Is(err, tree.ErrChanged) {
 		return fmt.Errorf("a stage was changed during the run (%s). Run again", err.Error())
 	} else if err == nil && t.isRoot {
 		r.emit(Event{Kind: DistReady, Node: t.node.ID, Path: t.dir.dist()})
 	}
 	return err
+}
+
+// writeDist merges the stages into the dist, unless that holds what the same stages gave before.
+func (t *task) writeDist() error {
+	have, err := scanOwn(t.dir, t.dir.dist(), "dist.memo")
+	if err != nil {
+		return err
+	}
+	record := func(files tree.Manifest) []byte { return fmt.Append(nil, t.closure, files.Digest()) }
+	if last, _ := os.ReadFile(t.dir.state("dist")); have != nil && bytes.Equal(last, record(have)) {
+		return nil
+	}
+	merged, err := stage.Merge(t.distStages())
+	if err == nil {
+		err = merged.WriteTo(t.dir.dist(), have)
+	}
+	if err != nil {
+		return err
+	}
+	return fsx.WriteFile(t.dir.state("dist"), record(merged.Files))
 }
 
 func (t *task) distStages() (stages []*stage.Stage) {

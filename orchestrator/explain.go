@@ -119,7 +119,7 @@ func (t *task) describeSource(old string) (reasons []string) {
 
 // describeIndirect names the nodes below a dependency whose outputs differ from what the last build saw.
 func (t *task) describeIndirect(dep string) (reasons []string) {
-	if kept := loadTree(t.dir); kept != nil && t.last != nil && kept.Inputs.Key() == t.last.Inputs.Key() {
+	if kept := loadTree(t.dir); kept != nil {
 		for _, other := range t.visible() {
 			if seen, ok := kept.Seen[other.node.Name]; ok && other.result != nil && seen.Output != other.result.Output {
 				reasons = append(reasons, inputDependency+other.node.Name+" changed")

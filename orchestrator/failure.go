@@ -77,7 +77,7 @@ func (b *builder) hintFor(step Step, line string) string {
 	switch {
 	case has("No space", "Disk quota exceeded"): // CMake wraps the rest of the sentence
 		return diskFullHint
-	case step == Install && has(stage.Prefix) && !has("-- ", b.task.dir.install()):
+	case step == Install && has(stage.Prefix) && !has("-- ", stage.RPathReserve(), b.task.dir.install()):
 		return fmt.Sprintf("The project's install rules seem to ignore DESTDIR. Set install.destdir = false for %s (%s).", b.task.node.Name, b.task.node.At)
 	case confined && has("Couldn't connect to server", "Could not connect to server", "Failed to connect to", "Could not resolve host", "Couldn't resolve host",
 		"Each download failed", "DOWNLOAD cannot compute hash", "Failed to clone repository", "urlopen error"):

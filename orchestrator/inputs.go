@@ -21,7 +21,7 @@ import (
 
 // stepsVersion is part of every key. Raise it with any change to commands,
 // environment, launcher or relocation that can change a stage's bytes.
-const stepsVersion = "1"
+const stepsVersion = "2"
 
 var generatedVersion = sync.OnceValue(func() string {
 	return stepsVersion + "-" + digest.OfStrings(toolchains.CMakeTemplates()...).Short()
@@ -152,11 +152,7 @@ func (t *task) completeInputs() {
 	t.inputs = maps.Clone(t.ownInputs)
 	var below []string
 	for _, dep := range t.deps {
-		edge := "build"
-		if slices.Contains(t.runtimeDeps, dep) {
-			edge = "runtime"
-		}
-		edge = strings.Join(append([]string{edge}, dep.node.Provides...), " ")
+		edge := t.edgeTo(dep)
 		below = append(below, edge, dep.closure.String())
 		if t.isPrebuilt() {
 			continue
@@ -166,6 +162,15 @@ func (t *task) completeInputs() {
 		t.inputs[inputDependencies+dep.node.Name] = dep.below.String()
 	}
 	t.below = digest.OfStrings(below...)
+}
+
+// edgeTo says what a direct dependency is to a task, whatever it installs.
+func (t *task) edgeTo(dep *task) string {
+	kind := "build"
+	if slices.Contains(t.runtimeDeps, dep) {
+		kind = "runtime"
+	}
+	return strings.Join(append([]string{kind}, dep.node.Provides...), " ")
 }
 
 // setResult records what the task's stage holds, or will once it is restored.

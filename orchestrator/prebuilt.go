@@ -18,7 +18,7 @@ import (
 func (r *run) surveyPrebuilt(t *task) error {
 	prebuilt := t.node.Prebuilt
 	memo := r.machine.Cache.Path(cache.Memos, digest.OfStrings(append([]string{prebuilt.Path}, prebuilt.Only...)...).String())
-	files, err := tree.ScanWithMemo(prebuilt.Path, memo, func(name string, isDir bool) bool {
+	files, err := tree.ScanWithIndex(prebuilt.Path, memo, func(name string, isDir bool) bool {
 		return len(prebuilt.Only) > 0 && !stage.Matches(prebuilt.Only, name) &&
 			(!isDir || !slices.ContainsFunc(prebuilt.Only, func(glob string) bool { return leadsTo(name, glob) }))
 	})

@@ -9,8 +9,6 @@ import (
 	"syscall"
 	"time"
 
-	"golang.org/x/sys/unix"
-
 	"rockbuild/internal/digest"
 	"rockbuild/internal/fsx"
 	"rockbuild/internal/tree"
@@ -80,19 +78,12 @@ func (b *builder) noteSourceCopy(step Step) error {
 	stamps, read, err := stampFiles(root)
 	b.tree.ProjectWrote = b.tree.ProjectWrote || stamps != b.tree.Stamps
 	if b.tree.Stamps = stamps; step == Configure {
-		if b.tree.ConfigureRead = nil; notesEveryRead(root) {
+		// A network's file system may serve a read unnoticed. One mounted with noatime notes none, which also means "unknown".
+		if b.tree.ConfigureRead = nil; fsx.IsLocal(root) {
 			b.tree.ConfigureRead = read
 		}
 	}
 	return err
-}
-
-// notesEveryRead holds for local file systems. A network's may serve a read from
-// its cache unnoticed. One mounted with noatime notes none, which also means "unknown".
-func notesEveryRead(dir string) bool {
-	var stat unix.Statfs_t
-	local := []int64{unix.EXT4_SUPER_MAGIC, unix.XFS_SUPER_MAGIC, unix.BTRFS_SUPER_MAGIC, unix.TMPFS_MAGIC, unix.OVERLAYFS_SUPER_MAGIC}
-	return unix.Statfs(dir, &stat) == nil && slices.Contains(local, stat.Type)
 }
 
 // stampFiles identifies the state of a folder's files without reading them, and lists those that somebody has read.

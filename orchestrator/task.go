@@ -43,7 +43,10 @@ type task struct {
 	below, closure digest.Digest
 
 	priority int64
-	layout   func() *stageLayout
+
+	// For dependents, once the stage is final.
+	layout        func() *stageLayout
+	linkInterface func() digest.Digest
 }
 
 func newTasks(graph *recipes.Graph, dir BuildDir) ([]*task, map[string]*task) {
@@ -51,6 +54,7 @@ func newTasks(graph *recipes.Graph, dir BuildDir) ([]*task, map[string]*task) {
 	for i, node := range graph.Nodes {
 		t := &task{node: node, index: i, dir: dir.node(node.ID)}
 		t.layout = sync.OnceValue(func() *stageLayout { return layoutOf(t.dir.stage(), t.files) })
+		t.linkInterface = sync.OnceValue(t.interfaceOf)
 		for _, id := range node.RuntimeDeps {
 			t.runtimeDeps = append(t.runtimeDeps, byID[id])
 		}

@@ -18,7 +18,6 @@ import (
 	"rockbuild/orchestrator/buildsys"
 	"rockbuild/orchestrator/suite"
 	"rockbuild/recipes"
-	"rockbuild/stage"
 	"rockbuild/toolchains"
 )
 
@@ -148,9 +147,7 @@ func (r *run) testInDist(_ context.Context, t *task, test func(*builder) error) 
 		return err
 	}
 	testErr := test(&builder{run: r, task: t})
-	merged, mergeErr := stage.Merge(t.distStages())
-	have, scanErr := scanOwn(t.dir, t.dir.dist(), "dist.memo")
-	return cmp.Or(testErr, mergeErr, scanErr, merged.WriteTo(t.dir.dist(), have))
+	return cmp.Or(testErr, t.writeDist())
 }
 
 // runTests runs the test step, and notes its cases and time in result.

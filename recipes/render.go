@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"maps"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/dustin/go-humanize"
@@ -43,7 +44,9 @@ func (r *resolver) node(v *variant) *Node {
 	n.SystemPackages, n.AbsentPackages = sortedSet(v.SystemPackages), sortedSet(v.AbsentPackages)
 	n.Defines = make(map[string]string, len(v.Defines))
 	for name, value := range r.cell.defines(v) {
-		n.Defines[name] = value.render(n.System)
+		if n.Defines[name] = value.render(n.System); n.System == Meson && strings.HasSuffix(name, "_args") {
+			n.Defines[name] = value.render(Make) // Meson splits these at spaces, since flags hold commas
+		}
 	}
 	r.cell.setStandards(n)
 	if n.System != CMake {

@@ -23,11 +23,11 @@ type Build struct{ Dir, BuildDir string }
 
 // Compare lists what differs between two builds of one node.
 func Compare(first, second Build) (differences []Difference, _ error) {
-	before, err := tree.Scan(first.Dir, nil, nil)
+	before, err := tree.Scan(first.Dir, nil)
 	if err != nil {
 		return nil, err
 	}
-	after, err := tree.Scan(second.Dir, nil, nil)
+	after, err := tree.Scan(second.Dir, nil)
 	if err != nil {
 		return nil, err
 	}

@@ -121,7 +121,7 @@ func SharedLibraries(files tree.Manifest) map[string]string {
 	libraries := map[string]string{}
 	for _, entry := range files {
 		dir, name := path.Split(entry.Path)
-		if entry.Kind != tree.Dir && (strings.HasSuffix(name, ".so") || strings.Contains(name, ".so.")) {
+		if entry.Kind != tree.Dir && IsSharedLibrary(name) {
 			if known, ok := libraries[name]; !ok || len(dir) < len(known) {
 				libraries[name] = path.Clean(dir)
 			}

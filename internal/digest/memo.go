@@ -24,6 +24,23 @@ func StampOf(stat *unix.Stat_t) Stamp {
 	return Stamp{stat.Size, stat.Mtim.Nano(), stat.Ctim.Nano(), int64(stat.Ino)}
 }
 
+// StampSize is the size of a stamp's stored form.
+const StampSize = 4 * 8
+
+// Append adds the stamp's stored form to data.
+func (s Stamp) Append(data []byte) []byte {
+	for _, field := range [...]int64{s.Size, s.Mtime, s.Ctime, s.Inode} {
+		data = binary.LittleEndian.AppendUint64(data, uint64(field))
+	}
+	return data
+}
+
+// DecodeStamp reads what Append wrote.
+func DecodeStamp(data []byte) Stamp {
+	field := func(i int) int64 { return int64(binary.LittleEndian.Uint64(data[8*i:])) }
+	return Stamp{field(0), field(1), field(2), field(3)}
+}
+
 // Settled reports whether a write after now would give the file another stamp.
 // Within one tick of the file system's clock it would not.
 func (s Stamp) Settled(now time.Time) bool {
@@ -46,12 +63,11 @@ type Memo struct {
 type memoEntry struct {
 	stamp  Stamp
 	digest Digest
-	used   bool
 }
 
 const (
 	memoHeader    = "rockbuild digests 1\n"
-	memoFixedSize = 4*8 + len(Digest{})
+	memoFixedSize = StampSize + len(Digest{})
 )
 
 // OpenMemo loads the memo kept at path. A missing or damaged one is empty.
@@ -70,7 +86,7 @@ func (m *Memo) File(path string) (Digest, error) {
 	if sum, ok := m.Lookup(path, stamp); ok {
 		return sum, nil
 	}
-	return m.Hash(path, stamp, path)
+	return m.hash(path, stamp)
 }
 
 // Files is File for several paths, in parallel.
@@ -103,32 +119,20 @@ func (m *Memo) Lookup(name string, stamp Stamp) (Digest, bool) {
 	if entry == nil || entry.stamp != stamp {
 		return Digest{}, false
 	}
-	entry.used = true
 	return entry.digest, true
 }
 
-// Hash reads the file at path, whose stamp was taken earlier, and remembers its digest under name.
-func (m *Memo) Hash(name string, stamp Stamp, path string) (Digest, error) {
+// hash reads the file at path, whose stamp was taken earlier, and remembers its digest.
+func (m *Memo) hash(path string, stamp Stamp) (Digest, error) {
 	settled := stamp.Settled(time.Now())
 	sum, err := OfFile(path)
 	if err == nil && settled && m != nil {
 		m.mu.Lock()
 		defer m.mu.Unlock()
-		m.entries[name] = &memoEntry{stamp, sum, true}
+		m.entries[path] = &memoEntry{stamp, sum}
 		m.changed = true
 	}
 	return sum, err
-}
-
-// ForgetUnused drops what nobody has asked for since the memo was opened.
-func (m *Memo) ForgetUnused() {
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	for name, entry := range m.entries {
-		if !entry.used {
-			delete(m.entries, name)
-		}
-	}
 }
 
 // Save writes the memo if it has learnt anything. A failure only costs the next run time.
@@ -140,10 +144,7 @@ func (m *Memo) Save() {
 	}
 	data := []byte(memoHeader)
 	for name, entry := range m.entries {
-		for _, field := range [...]int64{entry.stamp.Size, entry.stamp.Mtime, entry.stamp.Ctime, entry.stamp.Inode} {
-			data = binary.LittleEndian.AppendUint64(data, uint64(field))
-		}
-		data = append(append(append(data, entry.digest[:]...), name...), 0)
+		data = append(append(append(entry.stamp.Append(data), entry.digest[:]...), name...), 0)
 	}
 	m.changed = fsx.WriteFile(m.path, binary.LittleEndian.AppendUint32(data, crc32.ChecksumIEEE(data))) != nil
 }
@@ -157,8 +158,7 @@ func decodeMemo(data []byte) map[string]*memoEntry {
 	data = data[len(memoHeader):end]
 	entries := make(map[string]*memoEntry, len(data)/(memoFixedSize+24))
 	for len(data) > memoFixedSize {
-		field := func(i int) int64 { return int64(binary.LittleEndian.Uint64(data[8*i:])) }
-		entry := &memoEntry{stamp: Stamp{field(0), field(1), field(2), field(3)}, digest: Digest(data[4*8:])}
+		entry := &memoEntry{DecodeStamp(data), Digest(data[StampSize:])}
 		var name []byte
 		name, data, _ = bytes.Cut(data[memoFixedSize:], []byte{0})
 		entries[string(name)] = entry

@@ -9,6 +9,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 
 	"golang.org/x/sys/unix"
@@ -133,4 +134,11 @@ const OwnerMark = ".rockbuild"
 // Writable creates a folder if need be, and reports whether files can be made in it.
 func Writable(dir string) bool {
 	return os.MkdirAll(dir, 0o777) == nil && unix.Access(dir, unix.W_OK) == nil
+}
+
+// IsLocal reports whether dir is on a file system that is known to keep exact times for files and folders.
+func IsLocal(dir string) bool {
+	var stat unix.Statfs_t
+	local := []int64{unix.EXT4_SUPER_MAGIC, unix.XFS_SUPER_MAGIC, unix.BTRFS_SUPER_MAGIC, unix.TMPFS_MAGIC, unix.OVERLAYFS_SUPER_MAGIC}
+	return unix.Statfs(dir, &stat) == nil && slices.Contains(local, stat.Type)
 }

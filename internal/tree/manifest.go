@@ -2,6 +2,8 @@
 package tree
 
 import (
+	"crypto/sha256"
+	"encoding/hex"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -71,7 +73,15 @@ func (m Manifest) Size() (size int64) {
 }
 
 // Digest identifies the tree: it is the digest of Encode's result.
-func (m Manifest) Digest() digest.Digest { return digest.Of(m.Encode()) }
+func (m Manifest) Digest() digest.Digest {
+	hash, data := sha256.New(), []byte(manifestHeader)
+	hash.Write(data)
+	for _, entry := range m {
+		data = entry.appendTo(data[:0])
+		hash.Write(data)
+	}
+	return digest.Digest(hash.Sum(nil))
+}
 
 // Names identifies the set of names in the tree and where its links lead, but not the files' content.
 func (m Manifest) Names() digest.Digest {
@@ -89,13 +99,17 @@ const manifestHeader = "rockbuild tree 1\n"
 func (m Manifest) Encode() []byte {
 	data := append(make([]byte, 0, 128*len(m)), manifestHeader...)
 	for _, entry := range m {
-		data = append(append(append(data, byte(entry.Kind)), entry.Path...), 0)
-		if entry.Kind.HasContent() {
-			data = strconv.AppendInt(append(data, entry.Digest.String()...), entry.Size, 10)
-		}
-		data = append(append(data, entry.Target...), 0)
+		data = entry.appendTo(data)
 	}
 	return data
+}
+
+func (e Entry) appendTo(data []byte) []byte {
+	data = append(append(append(data, byte(e.Kind)), e.Path...), 0)
+	if e.Kind.HasContent() {
+		data = strconv.AppendInt(hex.AppendEncode(data, e.Digest[:]), e.Size, 10)
+	}
+	return append(append(data, e.Target...), 0)
 }
 
 // Decode reads what Encode wrote. Writing the result cannot leave the root,

@@ -1,54 +1,103 @@
 package tree
 
 import (
+	"io"
 	"io/fs"
 	"os"
 	"runtime"
-	"sync"
+	"slices"
+	"sync/atomic"
+	"time"
 
 	"golang.org/x/sync/errgroup"
 	"golang.org/x/sys/unix"
 
 	"rockbuild/internal/digest"
+	"rockbuild/internal/fsx"
 )
 
-// A Skip says whether Scan leaves out a path, and all below it. It is called concurrently.
+// A Skip says whether a scan leaves out a path, and all below it. It is called concurrently, and may be nil.
 type Skip func(path string, isDir bool) bool
 
-// Scan describes the folder root. It follows no symbolic link below it, and
-// leaves out sockets, pipes and devices. memo and skip may be nil.
-func Scan(root string, memo *digest.Memo, skip Skip) (Manifest, error) {
-	s := &scanner{root: root, memo: memo, skip: skip}
-	s.group.SetLimit(runtime.GOMAXPROCS(0))
-	err := s.scanDir("")
-	if waitErr := s.group.Wait(); err == nil {
-		err = waitErr
-	}
+// Scan describes the folder root. It follows no symbolic link below it, and leaves out sockets, pipes and devices.
+func Scan(root string, skip Skip) (Manifest, error) {
+	s := &scanner{root: root, skip: skip}
+	top, err := s.scan()
 	if err != nil {
 		return nil, err
 	}
-	s.manifest.Sort()
-	return s.manifest, nil
+	return s.manifest(top), nil
 }
 
-// ScanWithMemo is Scan with a memo that serves this folder alone and is kept at memoPath.
-func ScanWithMemo(root, memoPath string, skip Skip) (Manifest, error) {
-	memo := digest.OpenMemo(memoPath)
-	manifest, err := Scan(root, memo, skip)
-	if err == nil {
-		memo.ForgetUnused()
-		memo.Save()
+// ScanWithIndex is Scan, but reads only what has changed since the index at indexPath was written.
+func ScanWithIndex(root, indexPath string, skip Skip) (Manifest, error) {
+	s := &scanner{root: root, skip: skip, index: readIndex(indexPath)}
+	var stat unix.Stat_t
+	if fsx.IsLocal(root) && unix.Stat(root, &stat) == nil {
+		s.localDevice = stat.Dev
 	}
-	return manifest, err
+	top, err := s.scan()
+	if err != nil {
+		return nil, err
+	}
+	if s.learnt.Load() {
+		_ = writeIndex(indexPath, top) // a failure only costs the next scan time
+	}
+	return s.manifest(top), nil
 }
 
 type scanner struct {
-	root     string
-	memo     *digest.Memo
-	skip     Skip
-	group    errgroup.Group
-	mu       sync.Mutex
-	manifest Manifest
+	root  string
+	skip  Skip
+	index index
+	// localDevice is the file system on which a folder's stamp can be trusted to follow its names.
+	localDevice uint64
+
+	group  errgroup.Group
+	count  atomic.Int64
+	learnt atomic.Bool
+}
+
+// A folder is one directory as scanned. A stamp is zero if it is too new to be trusted later.
+type folder struct {
+	prefix string // its path with a final slash; empty for the root
+	stamp  digest.Stamp
+	items  []item // sorted by name
+}
+
+// An item is a name in a folder. Its Kind is 0 if it is left out.
+type item struct {
+	Entry
+	stamp digest.Stamp
+	below *folder
+}
+
+func (s *scanner) scan() (*folder, error) {
+	s.group.SetLimit(runtime.GOMAXPROCS(0) - 1)
+	top := &folder{}
+	err := s.scanFolder(top)
+	if waitErr := s.group.Wait(); err == nil {
+		err = waitErr
+	}
+	return top, err
+}
+
+func (s *scanner) manifest(top *folder) Manifest {
+	manifest := make(Manifest, 0, s.count.Load())
+	var add func(*folder)
+	add = func(f *folder) {
+		for _, item := range f.items {
+			if item.Kind != 0 {
+				manifest = append(manifest, item.Entry)
+			}
+			if item.below != nil {
+				add(item.below)
+			}
+		}
+	}
+	add(top)
+	manifest.Sort() // little is left to do: only "a.b" comes between "a" and "a/b"
+	return manifest
 }
 
 // spawn runs task on an idle core, or here if there is none.
@@ -59,67 +108,103 @@ func (s *scanner) spawn(task func() error) error {
 	return task()
 }
 
-func (s *scanner) add(entry Entry) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	s.manifest = append(s.manifest, entry)
-}
-
-// scanDir scans one folder; prefix is its path with a final slash, or empty for the root.
-func (s *scanner) scanDir(prefix string) error {
-	full := s.root + "/" + prefix
+func (s *scanner) scanFolder(f *folder) error {
+	full := s.root + "/" + f.prefix
 	fd, err := unix.Open(full, unix.O_RDONLY|unix.O_DIRECTORY|unix.O_CLOEXEC, 0)
 	if err != nil {
 		return &fs.PathError{Op: "open", Path: full, Err: err}
 	}
 	dir := os.NewFile(uintptr(fd), full)
 	defer dir.Close()
-	names, err := dir.Readdirnames(0)
-	if err != nil {
-		return err
+	var stat unix.Stat_t
+	if err := unix.Fstat(fd, &stat); err != nil {
+		return &fs.PathError{Op: "stat", Path: full, Err: err}
 	}
-	for _, name := range names {
-		var stat unix.Stat_t
-		switch err := unix.Fstatat(fd, name, &stat, unix.AT_SYMLINK_NOFOLLOW); err {
+	f.stamp, f.items = s.index.folder(f.prefix)
+	if stamp := digest.StampOf(&stat); stamp != f.stamp || stat.Dev != s.localDevice {
+		if err := s.list(f, dir, stamp); err != nil {
+			return err
+		}
+	}
+	s.count.Add(int64(len(f.items)))
+	for i := range f.items {
+		it := &f.items[i]
+		switch err := unix.Fstatat(fd, it.Path[len(f.prefix):], &stat, unix.AT_SYMLINK_NOFOLLOW); err {
 		case nil:
-			if err := s.scanEntry(prefix+name, &stat); err != nil {
+			if err := s.scanItem(it, &stat); err != nil {
 				return err
 			}
 		case unix.ENOENT: // an editor's temporary file, gone since the listing
 		default:
-			return &fs.PathError{Op: "stat", Path: full + name, Err: err}
+			return &fs.PathError{Op: "stat", Path: s.root + "/" + it.Path, Err: err}
 		}
 	}
 	return nil
 }
 
-func (s *scanner) scanEntry(path string, stat *unix.Stat_t) error {
+// list reads a folder's names, and keeps what the index knew of those that are still there.
+func (s *scanner) list(f *folder, dir *os.File, stamp digest.Stamp) error {
+	s.note(&f.stamp, stamp)
+	names, err := dir.Readdirnames(0)
+	slices.Sort(names)
+	known := f.items
+	f.items = make([]item, len(names))
+	for i, name := range names {
+		f.items[i].Path = f.prefix + name
+		for ; len(known) > 0 && known[0].Path <= f.items[i].Path; known = known[1:] {
+			if known[0].Path == f.items[i].Path {
+				f.items[i] = known[0]
+			}
+		}
+	}
+	return err
+}
+
+// note keeps a stamp that was taken just now, before reading, unless a write could still go unnoticed by it.
+func (s *scanner) note(kept *digest.Stamp, stamp digest.Stamp) {
+	if !stamp.Settled(time.Now()) {
+		*kept = digest.Stamp{}
+	} else if *kept != stamp {
+		*kept = stamp
+		s.learnt.Store(true)
+	}
+}
+
+func (s *scanner) scanItem(it *item, stat *unix.Stat_t) (err error) {
 	format := stat.Mode & unix.S_IFMT
-	if s.skip != nil && s.skip(path, format == unix.S_IFDIR) {
+	if s.skip != nil && s.skip(it.Path, format == unix.S_IFDIR) {
 		return nil
+	}
+	if format != unix.S_IFREG {
+		*it = item{Entry: Entry{Path: it.Path}}
 	}
 	switch format {
 	case unix.S_IFDIR:
-		s.add(Entry{Path: path, Kind: Dir})
-		return s.spawn(func() error { return s.scanDir(path + "/") })
+		it.Kind, it.below = Dir, &folder{prefix: it.Path + "/"}
+		return s.spawn(func() error { return s.scanFolder(it.below) })
 	case unix.S_IFLNK:
-		target, err := os.Readlink(s.root + "/" + path)
-		s.add(Entry{Path: path, Kind: Symlink, Target: target})
-		return err
+		it.Kind = Symlink
+		it.Target, err = os.Readlink(s.root + "/" + it.Path)
 	case unix.S_IFREG:
-		kind, stamp := File, digest.StampOf(stat)
-		if stat.Mode&0o100 != 0 {
-			kind = Executable
+		if it.Kind, it.Size = File, stat.Size; stat.Mode&0o100 != 0 {
+			it.Kind = Executable
 		}
-		if sum, ok := s.memo.Lookup(path, stamp); ok {
-			s.add(Entry{Path: path, Kind: kind, Size: stamp.Size, Digest: sum})
-			return nil
+		if stamp := digest.StampOf(stat); stamp != it.stamp {
+			s.note(&it.stamp, stamp)
+			return s.hash(it)
 		}
-		return s.spawn(func() error {
-			sum, err := s.memo.Hash(path, stamp, s.root+"/"+path)
-			s.add(Entry{Path: path, Kind: kind, Size: stamp.Size, Digest: sum})
-			return err
-		})
 	}
-	return nil
+	return err
+}
+
+func (s *scanner) hash(it *item) error {
+	return s.spawn(func() error {
+		file, err := openFile(s.root+"/"+it.Path, unix.O_RDONLY, 0)
+		if err != nil {
+			return err
+		}
+		defer file.Close()
+		it.Digest, _, err = digest.Copy(io.Discard, file)
+		return err
+	})
 }

@@ -21,7 +21,7 @@ func check(t *testing.T, errs ...error) {
 
 func scan(t *testing.T, root string) tree.Manifest {
 	t.Helper()
-	files, err := tree.Scan(root, nil, nil)
+	files, err := tree.Scan(root, nil)
 	check(t, err)
 	return files
 }

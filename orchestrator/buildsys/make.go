@@ -65,7 +65,7 @@ func (p *Project) prepareInPlace() error {
 		return err
 	}
 	root := p.copiedRoot()
-	files, err := tree.Scan(root, nil, nil)
+	files, err := tree.Scan(root, nil)
 	if err != nil {
 		return err
 	}

@@ -107,7 +107,7 @@ func createEntry(dir string, fill func(scratch string) (string, error)) (tree.Ma
 }
 
 func scanEntry(root string) (tree.Manifest, error) {
-	return tree.Scan(root, nil, func(name string, _ bool) bool { return path.Base(name) == ".git" })
+	return tree.Scan(root, func(name string, _ bool) bool { return path.Base(name) == ".git" })
 }
 
 // scratchFor makes an empty folder in which the holder of target's lock can

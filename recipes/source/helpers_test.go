@@ -50,7 +50,7 @@ func write(dir string, content files) string {
 }
 
 func read(t testing.TB, dir string) files {
-	content, manifest := files{}, must(tree.Scan(dir, nil, nil))
+	content, manifest := files{}, must(tree.Scan(dir, nil))
 	for _, entry := range manifest {
 		switch {
 		case entry.Kind == tree.Symlink:

@@ -120,7 +120,7 @@ func (s *Store) scanFolder(ctx context.Context, dir string) (tree.Manifest, erro
 		}
 		filter := sourceFilter{store: s, root: dir}
 		filter.rules.Store(".", rules)
-		files, err := tree.ScanWithMemo(dir, s.memoPath("folder", dir), func(name string, isDir bool) bool {
+		files, err := tree.ScanWithIndex(dir, s.memoPath("folder", dir), func(name string, isDir bool) bool {
 			return filter.skip(ctx, name, isDir)
 		})
 		if err = errors.Join(err, filter.err); err != nil {

@@ -113,9 +113,20 @@ type archiveWriter struct {
 	objcopy, scratch string
 }
 
+// For an archive below this size, setting up the parallel compressor takes longer than compressing.
+const smallArchive = 256 << 10
+
 func (a *Archive) write(ctx context.Context, w io.Writer, objcopy, scratch string, jobs int) error {
 	// The bytes are the same for any concurrency but 1. Each job holds a few windows of memory.
-	compressor, err := zstd.NewWriter(w, zstd.WithConcurrentBlocks(true), zstd.WithEncoderConcurrency(min(max(jobs, 2), 8)))
+	options := []zstd.EOption{zstd.WithConcurrentBlocks(true), zstd.WithEncoderConcurrency(min(max(jobs, 2), 8))}
+	var size int64
+	for _, m := range a.members {
+		size += m.Size + 512
+	}
+	if size < smallArchive {
+		options = []zstd.EOption{zstd.WithEncoderConcurrency(1), zstd.WithWindowSize(smallArchive), zstd.WithLowerEncoderMem(true)}
+	}
+	compressor, err := zstd.NewWriter(w, options...)
 	if err != nil {
 		return err
 	}

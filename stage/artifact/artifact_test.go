@@ -22,7 +22,7 @@ func packageOf(t *testing.T, files map[string][]byte, claims map[string][]string
 			t.Fatal(err)
 		}
 	}
-	manifest, err := tree.Scan(dir, nil, nil)
+	manifest, err := tree.Scan(dir, nil)
 	if err != nil {
 		t.Fatal(err)
 	}

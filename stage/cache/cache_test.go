@@ -23,7 +23,7 @@ func store(t *testing.T, c cache.Cache, text string) *cache.Result {
 	t.Helper()
 	dir := t.TempDir()
 	check(t, fsx.WriteFile(dir+"/lib/a", []byte(text)), os.Symlink("a", dir+"/lib/b"))
-	files, err := tree.Scan(dir, nil, nil)
+	files, err := tree.Scan(dir, nil)
 	result := &cache.Result{Inputs: cache.Inputs{"source": text}, Output: files.Digest()}
 	check(t, err, c.Store(result, dir, files))
 	return result
@@ -41,7 +41,7 @@ func TestDamagedPackIsAMissOrHarmless(t *testing.T) {
 		for _, data := range [][]byte{flipped, whole[:i]} {
 			check(t, os.WriteFile(pack, data, 0o644), fsx.EmptyDir(dir))
 			_, err := c.Restore(result, dir)
-			files, _ := tree.Scan(dir, nil, nil)
+			files, _ := tree.Scan(dir, nil)
 			if missed := errors.Is(err, cache.ErrDamaged) && !c.HasStage(result); !missed && (err != nil || files.Digest() != result.Output) {
 				t.Fatalf("damage at byte %d gave %v and %v", i, files, err)
 			}

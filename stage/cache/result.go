@@ -41,8 +41,11 @@ type Result struct {
 	// it names the only one that may: the result came from a kept build tree, or has Leaks.
 	Scope string `json:",omitempty"`
 	// Leaks are the files that hold the path of the build directory.
-	Leaks    []string      `json:",omitempty"`
-	Duration time.Duration // of the steps that built it
+	Leaks []string `json:",omitempty"`
+	// Interfaces identifies the dependencies but for the code in their shared
+	// libraries. It is zero if that code may have had a part in the output.
+	Interfaces digest.Digest `json:",omitzero"`
+	Duration   time.Duration // of the steps that built it
 }
 
 const resultHeader = "rockbuild result 1\n"

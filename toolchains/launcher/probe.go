@@ -32,15 +32,80 @@ func (in *invocation) throughProbeCache(run func() outcome) outcome {
 		return run()
 	}
 	start := time.Now()
-	key := in.probeKey()
-	if result, ok := in.recall(probes, key, in.output); ok {
+	// Nodes differ in their dependencies' folders, which most probes find nothing in. Those share a key without them.
+	bare := in.withoutStages()
+	shared, exact := in.probeKey(bare.args, bare.libraryPath), in.probeKey(in.args, pathList("LD_LIBRARY_PATH"))
+	if result, ok := in.recall(probes, shared, in.output); ok && bare.answersAlike(result.facts) {
+		return result
+	} else if result, ok := in.recall(probes, exact, in.output); ok {
 		return result
 	}
+	_ = os.Remove(in.output)
 	result := run()
 	if result.code == 0 || result.code == 1 && !result.accidental() {
+		key := exact
+		if bare.answersAlike(in.factsOf(&result)) {
+			key = shared
+		}
 		in.remember(probes, key, in.output, &result, start)
 	}
 	return result
+}
+
+// A bareProbe is a probe less the search folders that lie in other nodes' stages.
+type bareProbe struct {
+	args, libraryPath []string
+	stages            []string // what was left out
+}
+
+func (in *invocation) withoutStages() (bare bareProbe) {
+	leaveOut := func(dir string) bool {
+		if !filepath.IsAbs(dir) {
+			dir = filepath.Join(in.cwd, dir)
+		}
+		inside, ok := strings.CutPrefix(dir, in.config.BuildDir+"/")
+		if _, rest, _ := strings.Cut(inside, "/"); !ok || in.verbose || !strings.HasPrefix(rest, "stage/") {
+			return false
+		}
+		bare.stages = append(bare.stages, dir)
+		return true
+	}
+	for i := 0; i < len(in.args); i++ {
+		switch arg := in.args[i]; {
+		case (arg == "-isystem" || arg == "-I" || arg == "-L") && i+1 < len(in.args) && leaveOut(in.args[i+1]):
+			i++
+		case !hasPrefix(arg, "-I", "-L") || len(arg) == 2 || !leaveOut(arg[2:]):
+			bare.args = append(bare.args, arg)
+		}
+	}
+	if in.mode == linking {
+		bare.libraryPath = slices.DeleteFunc(pathList("LD_LIBRARY_PATH"), leaveOut)
+	}
+	return bare
+}
+
+// answersAlike reports whether the folders that were left out hold nothing that the probe looked for.
+// Every name that it sought is part of a path in its facts. Suffixes do not count: libz.a can stand in for libz.so.
+func (b bareProbe) answersAlike(found *facts) bool {
+	stem := func(name string) string {
+		before, _, _ := strings.Cut(name, ".")
+		return before
+	}
+	offered := map[string]bool{}
+	for _, dir := range b.stages {
+		entries, _ := os.ReadDir(dir)
+		for _, entry := range entries {
+			offered[stem(entry.Name())] = true
+		}
+	}
+	for _, path := range slices.Concat(found.reads, found.passed, found.absent) {
+		for part := range strings.SplitSeq(path[1:], "/") {
+			if offered[stem(part)] {
+				return false
+			}
+		}
+	}
+	return true
 }
 
 // accidental reports whether a failure came from the machine's state, and so answers nothing.
@@ -50,15 +115,18 @@ func (o *outcome) accidental() bool {
 		"internal compiler error", "cannot execute", "unable to execute", "ignal", "temporary file", "output file", "while loading shared")
 }
 
-func (in *invocation) probeKey() digest.Digest {
+func (in *invocation) probeKey(args, libraryPath []string) digest.Digest {
 	var setting []string
+	if in.mode == linking {
+		setting = append(setting, "LD_LIBRARY_PATH="+strings.Join(mapped(libraryPath, in.portable), ":"))
+	}
 	for _, variable := range os.Environ() {
 		name, value, _ := strings.Cut(variable, "=")
 		switch {
 		case name == "HCC_AMDGPU_TARGET" && (in.Family != HIPCC || in.has("--offload-arch=", "--amdgpu-target=")):
 		case hasPrefix(name, "HIP", "HCC_", "ROCM_", "HSA_", "DEVICE_LIB_", "CUDA", "NVCC_", "CCC_", "GCC_", "COMPILER_PATH", "LD_RUN_PATH"):
 			setting = append(setting, variable)
-		case in.mode == linking && (name == "LIBRARY_PATH" || name == "LD_LIBRARY_PATH"):
+		case in.mode == linking && name == "LIBRARY_PATH":
 			setting = append(setting, name+"="+strings.Join(mapped(filepath.SplitList(value), in.portable), ":"))
 		}
 	}
@@ -71,7 +139,7 @@ func (in *invocation) probeKey() digest.Digest {
 			}
 		}
 	}
-	return in.key(in.args, setting...)
+	return in.key(args, setting...)
 }
 
 // studyFailure finds out what a failed probe read. Compilers that miss a header, and linkers that fail, write no depfile.

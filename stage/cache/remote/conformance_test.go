@@ -82,7 +82,7 @@ func (m *machine) build(node, host string, size int) *cache.Result {
 	content := make([]byte, size)
 	_, _ = rand.NewChaCha8(inputs.Key()).Read(content)
 	must(m.t, os.WriteFile(filepath.Join(dir, "lib.so"), content, 0o644))
-	files, err := tree.Scan(dir, nil, nil)
+	files, err := tree.Scan(dir, nil)
 	must(m.t, err)
 	result := &cache.Result{Inputs: inputs, Output: files.Digest(), Host: host}
 	must(m.t, m.local.Store(result, dir, files))

@@ -1,0 +1,62 @@
+package orchestrator
+
+import (
+	"slices"
+	"strings"
+
+	"rockbuild/internal/digest"
+	"rockbuild/internal/tree"
+	"rockbuild/orchestrator/buildsys"
+	"rockbuild/recipes"
+	"rockbuild/stage"
+)
+
+// A linker copies nothing of a shared library's code. So a node that only
+// compiles and links would install the same bytes after a change to that code,
+// and need not run a step to show it.
+
+// interfaceOf is closure, but for a dependent that runs none of the code. A stage
+// with a program counts in full, with all below it: configure may have run that.
+func (t *task) interfaceOf() digest.Digest {
+	if slices.ContainsFunc(t.files, func(e tree.Entry) bool { return e.Kind == tree.Executable && !stage.IsSharedLibrary(e.Path) }) {
+		return t.closure
+	}
+	return digest.OfStrings(t.node.Name, stage.Interface(t.dir.stage(), t.files).String(), t.interfacesBelow().String())
+}
+
+func (t *task) interfacesBelow() digest.Digest {
+	var list []string
+	for _, dep := range t.deps {
+		list = append(list, t.edgeTo(dep), dep.linkInterface().String())
+	}
+	return digest.OfStrings(list...)
+}
+
+// linkedAgainst returns what a result records as Interfaces. It is zero unless the steps did nothing with the dependencies' libraries but link them.
+func (b *builder) linkedAgainst() digest.Digest {
+	t, w := b.task, b.tree
+	probed := slices.ContainsFunc(b.visible, func(dep *task) bool { return slices.Contains(w.Probed, dep.node.ID) })
+	if len(t.deps) == 0 || t.node.System != recipes.CMake || !b.canReconfigure() || probed || len(w.Embedding) > 0 || !buildsys.OnlyLinks(b.project) {
+		return digest.Digest{}
+	}
+	return t.interfacesBelow()
+}
+
+// keepIfLinksAreSame gives a stale task its last result under the new key, if only code that it links has changed.
+func (r *run) keepIfLinksAreSame(t *task) error {
+	last := t.last
+	if t.state != Stale || last == nil || last.Interfaces.IsZero() || !t.stageHolds(last) || len(r.objections(t, last)) > 0 ||
+		slices.ContainsFunc(changedInputs(last.Inputs, t.inputs), func(name string) bool {
+			return !strings.HasPrefix(name, inputDependency) && !strings.HasPrefix(name, inputDependencies)
+		}) || t.interfacesBelow() != last.Interfaces {
+		return nil
+	}
+	result := *last
+	result.Inputs, result.Scope = t.inputs, r.scope(len(last.Leaks) > 0)
+	if !r.options.NoCache {
+		_ = r.machine.Cache.Record(&result) // it only spares a link when coming back to this state
+	}
+	t.setResult(&result)
+	t.state, t.reasons = Current, []string{"only the code inside shared libraries changed, which leaves its links as they are"}
+	return t.recordResult()
+}

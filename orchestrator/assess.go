@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"maps"
 	"os"
 	"slices"
 	"strings"
@@ -22,6 +23,12 @@ func (r *run) survey(ctx context.Context, t *task) (err error) {
 	}
 	if t.files, err = scanOwn(t.dir, t.dir.stage(), "stage.memo"); err != nil {
 		return err
+	}
+	if t.filesDigest = (digest.Digest{}); t.files != nil {
+		t.filesDigest = t.files.Digest()
+	}
+	if t.surveyDist(); t.last != nil {
+		t.lastObjections = r.objections(t, t.last)
 	}
 	if t.isPrebuilt() {
 		return r.surveyPrebuilt(t)
@@ -58,8 +65,7 @@ func (r *run) assess(ctx context.Context, t *task) {
 		return
 	}
 	t.completeInputs()
-	key := t.inputs.Key()
-	if t.last != nil && t.last.Inputs.Key() == key && len(r.objections(t, t.last)) == 0 && t.stageHolds(t.last) {
+	if t.last != nil && maps.Equal(t.last.Inputs, t.inputs) && len(t.lastObjections) == 0 && t.stageHolds(t.last) {
 		t.state = Current
 		t.setResult(t.last)
 		return
@@ -68,14 +74,14 @@ func (r *run) assess(ctx context.Context, t *task) {
 	if t.isPrebuilt() {
 		t.state = Cached
 		t.setResult(&cache.Result{Inputs: t.inputs, Output: t.sourceFiles.Digest()})
-	} else if result := r.lookUp(ctx, t, key); result != nil {
+	} else if result := r.lookUp(ctx, t, t.inputs.Key()); result != nil {
 		t.state = Cached
 		t.setResult(result)
 	}
 }
 
 func (t *task) stageHolds(result *cache.Result) bool {
-	return t.files != nil && t.files.Digest() == result.Output
+	return t.filesDigest == result.Output
 }
 
 func (t *task) depsWhere(test func(*task) bool) (ids []string) {

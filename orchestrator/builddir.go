@@ -1,6 +1,7 @@
 package orchestrator
 
 import (
+	"bytes"
 	"context"
 	"crypto/rand"
 	"errors"
@@ -110,7 +111,7 @@ func (d BuildDir) Lock(ctx context.Context, waiting func(message string)) (unloc
 	locked, err := lock.TryLock()
 	if err == nil && !locked {
 		holder, _ := os.ReadFile(d.state("holder"))
-		waiting(fmt.Sprintf("waiting for %s, which is using %s", holder, d))
+		waiting(fmt.Sprintf("waiting for %s, which is using %s", bytes.TrimSpace(holder), d))
 		_, err = lock.TryLockContext(ctx, 50*time.Millisecond)
 	}
 	if err != nil {
@@ -118,7 +119,11 @@ func (d BuildDir) Lock(ctx context.Context, waiting func(message string)) (unloc
 	}
 	host, _ := os.Hostname()
 	holder := fmt.Sprintf("process %d on %s, started at %s", os.Getpid(), host, time.Now().Format(time.DateTime))
-	_ = os.WriteFile(d.state("holder"), []byte(holder), 0o644) // only a courtesy to the next in line
+	// Only a courtesy to the next in line. Padding spares truncating the file, which makes ext4 wait for the disk.
+	if file, err := os.OpenFile(d.state("holder"), os.O_WRONLY|os.O_CREATE, 0o644); err == nil {
+		fmt.Fprintf(file, "%-200s", holder)
+		_ = file.Close()
+	}
 	return func() { _ = lock.Unlock() }, nil
 }
 

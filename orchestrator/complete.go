@@ -1,11 +1,9 @@
 package orchestrator
 
 import (
-	"bytes"
 	"context"
 	"errors"
 	"fmt"
-	"os"
 	"strings"
 	"time"
 
@@ -119,7 +117,7 @@ func (t *task) replaceStage(fresh string, files tree.Manifest) error {
 	if err := stage.Replace(t.dir.stage(), t.files, fresh, files); err != nil {
 		return err
 	}
-	t.files = append(tree.Manifest{}, files...)
+	t.files, t.filesDigest = append(tree.Manifest{}, files...), t.result.Output
 	return t.recordResult()
 }
 
@@ -131,52 +129,9 @@ func (t *task) recordResult() error {
 		fsx.WriteJSON(t.dir.state("reasons"), t.reasons),
 		fsx.WriteFile(t.dir.state("result"), t.result.Encode()))
 	if err == nil {
-		t.last = t.result
+		t.last, t.lastObjections = t.result, nil
 	}
 	return err
-}
-
-// updateDist makes the dist of a root right. A dist from an earlier run is kept right too.
-func (r *run) updateDist(t *task) error {
-	if !t.isRoot && !fsx.Exists(t.dir.dist()) {
-		return nil
-	}
-	r.bookkeeping <- struct{}{}
-	defer func() { <-r.bookkeeping }()
-	err := t.writeDist()
-	if errors.Is(err, tree.ErrChanged) {
-		return fmt.Errorf("a stage was changed during the run (%s). Run again", err.Error())
-	} else if err == nil && t.isRoot {
-		r.emit(Event{Kind: DistReady, Node: t.node.ID, Path: t.dir.dist()})
-	}
-	return err
-}
-
-// writeDist merges the stages into the dist, unless that holds what the same stages gave before.
-func (t *task) writeDist() error {
-	have, err := scanOwn(t.dir, t.dir.dist(), "dist.memo")
-	if err != nil {
-		return err
-	}
-	record := func(files tree.Manifest) []byte { return fmt.Append(nil, t.closure, files.Digest()) }
-	if last, _ := os.ReadFile(t.dir.state("dist")); have != nil && bytes.Equal(last, record(have)) {
-		return nil
-	}
-	merged, err := stage.Merge(t.distStages())
-	if err == nil {
-		err = merged.WriteTo(t.dir.dist(), have)
-	}
-	if err != nil {
-		return err
-	}
-	return fsx.WriteFile(t.dir.state("dist"), record(merged.Files))
-}
-
-func (t *task) distStages() (stages []*stage.Stage) {
-	for _, part := range append([]*task{t}, t.needsAtRunTime()...) {
-		stages = append(stages, &stage.Stage{Name: part.node.Name, Dir: part.dir.stage(), Files: part.files})
-	}
-	return stages
 }
 
 // summarize lists the first few of some names.

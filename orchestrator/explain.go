@@ -19,7 +19,7 @@ const mostReasons = 50
 func (r *run) reasons(t *task) []string {
 	var reasons []string
 	if t.last != nil {
-		reasons = append(t.describeChanges(t.last.Inputs, t.inputs), r.objections(t, t.last)...)
+		reasons = append(t.describeChanges(t.last.Inputs, t.inputs), t.lastObjections...)
 		if len(reasons) == 0 {
 			return []string{t.describeStageDamage()}
 		}
@@ -44,7 +44,7 @@ func (r *run) ownReasons(t *task) []string {
 	for name, value := range t.ownInputs {
 		assumed[name] = value
 	}
-	reasons := append(t.describeChanges(t.last.Inputs, assumed), r.objections(t, t.last)...)
+	reasons := append(t.describeChanges(t.last.Inputs, assumed), t.lastObjections...)
 	if len(reasons) == 0 {
 		return nil
 	}

@@ -6,6 +6,7 @@ import (
 	"context"
 	"errors"
 	"runtime"
+	"slices"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -250,7 +251,7 @@ func (r *run) walk(ctx context.Context, visit func(_ context.Context, t *task, a
 func (r *run) each(visit func(*task)) {
 	var group errgroup.Group
 	group.SetLimit(cap(r.bookkeeping))
-	for _, t := range r.tasks {
+	for _, t := range slices.Backward(r.tasks) { // roots have the most to look at
 		group.Go(func() error {
 			visit(t)
 			return nil

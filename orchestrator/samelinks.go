@@ -45,7 +45,7 @@ func (b *builder) linkedAgainst() digest.Digest {
 // keepIfLinksAreSame gives a stale task its last result under the new key, if only code that it links has changed.
 func (r *run) keepIfLinksAreSame(t *task) error {
 	last := t.last
-	if t.state != Stale || last == nil || last.Interfaces.IsZero() || !t.stageHolds(last) || len(r.objections(t, last)) > 0 ||
+	if t.state != Stale || last == nil || last.Interfaces.IsZero() || !t.stageHolds(last) || len(t.lastObjections) > 0 ||
 		slices.ContainsFunc(changedInputs(last.Inputs, t.inputs), func(name string) bool {
 			return !strings.HasPrefix(name, inputDependency) && !strings.HasPrefix(name, inputDependencies)
 		}) || t.interfacesBelow() != last.Interfaces {

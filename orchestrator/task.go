@@ -23,14 +23,17 @@ type task struct {
 	isRoot      bool
 
 	// From the survey, which needs no dependency.
-	system      buildsys.System
-	toolchain   *toolchains.Toolchain // nil until built, if a node builds it
-	tools       map[string]*toolchains.Program
-	ownInputs   cache.Inputs
-	sourceFiles tree.Manifest // of a local folder or a prebuilt tree
-	last        *cache.Result // what the stage is said to hold; nil for none
-	files       tree.Manifest // what the stage does hold; nil for no stage
-	obstacle    error         // why it cannot be built at all
+	system         buildsys.System
+	toolchain      *toolchains.Toolchain // nil until built, if a node builds it
+	tools          map[string]*toolchains.Program
+	ownInputs      cache.Inputs
+	sourceFiles    tree.Manifest // of a local folder or a prebuilt tree
+	last           *cache.Result // what the stage is said to hold; nil for none
+	lastObjections []string
+	files          tree.Manifest // what the stage does hold; nil for no stage
+	filesDigest    digest.Digest
+	distClosure    string // see surveyDist
+	obstacle       error  // why it cannot be built at all
 
 	// From the assessment.
 	inputs  cache.Inputs

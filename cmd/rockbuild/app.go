@@ -5,6 +5,7 @@ import (
 	"errors"
 	"os"
 	"path/filepath"
+	"runtime"
 	"runtime/debug"
 	"strconv"
 	"strings"
@@ -49,6 +50,8 @@ func (a *app) open() (err error) {
 	// A short run should hardly collect garbage, and a large one should leave the memory to the compilers.
 	debug.SetGCPercent(800)
 	debug.SetMemoryLimit(224 << 20)
+	// Bookkeeping is mostly system calls, and spare threads keep a small machine's cores busy with them.
+	runtime.GOMAXPROCS(max(runtime.GOMAXPROCS(0), 4))
 	a.filePath = cmp.Or(a.flags.file, findRecipeFile())
 	if a.file, err = recipes.Load(a.filePath, rockbuild.Catalogue); err != nil {
 		return usageError{err}

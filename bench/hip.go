@@ -4,22 +4,25 @@ import (
 	"fmt"
 	"os"
 	"strings"
+	"sync"
 
 	"rockbuild/internal/fsx"
 )
 
 // hip measures the real hiprand_tests chain. Nobody's time includes a download.
 func (b *bench) hip() {
-	// One build gives every tool the same sources.
 	origin := b.dir + "/origin"
 	write(origin+"/recipes.toml", "include = ['catalogue']\n")
-	timed(origin, nil, b.binary, "run", "hiprand_tests", "--cache-dir", "cache")
+	timed(origin, nil, b.binary, "fetch", "hiprand_tests", "--cache-dir", "cache")
 	prepare := func(home string) {
 		must(fsx.RemoveAll(home))
 		must(os.MkdirAll(home+"/cache", 0o777))
 		timed(home, nil, "cp", "-a", origin+"/cache/sources", "cache/")
+		if home == b.home(0) {
+			return // rockbuild goes first, and its unpacked sources serve the others
+		}
 		for _, name := range []string{"rocm-cmake", "googletest", "rocrand", "hiprand", "hiprand_tests"} {
-			timed(home, nil, "cp", "-a", origin+"/build/"+name+"/src", "src-"+name)
+			timed(home, nil, "cp", "-a", b.home(0)+"/build/"+name+"/src", "src-"+name)
 		}
 	}
 	chain := func(home, targets string, projects int) workload {
@@ -49,8 +52,12 @@ func (b *bench) hip() {
 	b.compare("The same in a new build directory, warm caches", "20x", 1, func(t tool, home string, round int) cost {
 		return t.build(chain(home, three, 5), home, fmt.Sprint("warm", round))
 	})
+	var unmeasured sync.WaitGroup
+	for i, t := range b.tools() {
+		unmeasured.Go(func() { t.build(chain(b.home(i), four, 2), b.home(i), "fifth") })
+	}
+	unmeasured.Wait()
 	b.compare("rocRAND built for four targets, then a fifth is added", "3x", 1, func(t tool, home string, _ int) cost {
-		t.build(chain(home, four, 2), home, "fifth")
 		return t.build(chain(home, five, 2), home, "fifth")
 	})
 }

@@ -24,9 +24,9 @@ func main() {
 	flag.Parse()
 	b := &bench{binary: check(filepath.Abs(*binary)), dir: check(os.MkdirTemp("", "bench")), rounds: *rounds}
 	for part := range strings.SplitSeq(*parts, ",") {
-		measure := map[string]func(){"small": b.small, "hip": b.hip, "growth": b.growth}[part]
+		measure := map[string]func(){"small": b.small, "hip": b.hip, "growth": b.growth, "matrix": b.matrix}[part]
 		if measure == nil {
-			log.Fatalf("-only takes small, hip and growth, not %q", part)
+			log.Fatalf("-only takes small, hip, growth and matrix, not %q", part)
 		}
 		measure()
 	}
@@ -61,6 +61,10 @@ type cost struct {
 
 func (c cost) plus(other cost) cost {
 	return cost{c.wall + other.wall, c.cpu + other.cpu, max(c.memory, other.memory)}
+}
+
+func (c cost) String() string {
+	return fmt.Sprintf("%s (%.0f%%)", seconds(c.wall), 100*c.cpu.Seconds()/c.wall.Seconds())
 }
 
 // timed runs a command, which must succeed.

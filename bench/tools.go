@@ -43,6 +43,9 @@ func (b *bench) tools() []tool {
 	}
 }
 
+// home is the folder of one of the tools.
+func (b *bench) home(tool int) string { return fmt.Sprint(b.dir, "/tool", tool) }
+
 func cmakeArgs(ccache bool) []string {
 	args := []string{"-GNinja", "-DCMAKE_BUILD_TYPE=Release", "-DCMAKE_INSTALL_LIBDIR=lib", "-DCMAKE_INSTALL_MESSAGE=NEVER"}
 	if ccache {
@@ -76,14 +79,13 @@ func externalProject(w workload, home, dir string, ccache bool) (total cost) {
 
 func colcon(w workload, home, dir string) cost {
 	args := []string{"colcon", "--log-base", "/dev/null", "build", "--merge-install", "--parallel-workers", strconv.Itoa(runtime.NumCPU()),
-		"--build-base", dir + "/build", "--install-base", dir + "/install", "--metas", "colcon.meta", "--paths"}
-	packages := map[string]any{}
+		"--build-base", dir + "/build", "--install-base", dir + "/install", "--paths"}
 	for _, p := range w.projects {
 		args = append(args, p.source)
-		packages[p.source] = map[string]any{"name": p.name, "dependencies": append([]string{}, p.deps...), "cmake-args": append(cmakeArgs(true), p.args...)}
+		must(fsx.Update(p.source+"/colcon.pkg", check(json.Marshal(map[string]any{
+			"name": p.name, "type": "cmake", "dependencies": append([]string{}, p.deps...), "cmake-args": append(cmakeArgs(true), p.args...),
+		}))))
 	}
-	// colcon configures again whenever it is given arguments on the command line, but not for these.
-	must(fsx.Update(home+"/colcon.meta", check(json.Marshal(map[string]any{"paths": packages}))))
 	return timed(home, ccacheEnv(w, home), args...)
 }
 
@@ -94,13 +96,13 @@ func (b *bench) compare(title, target string, rounds int, measure func(t tool, h
 	costs := make([][]cost, len(tools))
 	for round := range rounds {
 		for i, t := range tools {
-			costs[i] = append(costs[i], measure(t, fmt.Sprintf("%s/tool%d", b.dir, i), round))
+			costs[i] = append(costs[i], measure(t, b.home(i), round))
 		}
 	}
 	row, best := []string{title}, time.Duration(1<<62)
 	for i := range tools {
 		c := median(costs[i])
-		if row = append(row, fmt.Sprintf("%s (%.0f%%)", seconds(c.wall), 100*c.cpu.Seconds()/c.wall.Seconds())); i > 0 {
+		if row = append(row, c.String()); i > 0 {
 			best = min(best, c.wall)
 		}
 	}

@@ -1,3 +1,5 @@
+TAGS += browser
+
 .PHONY: test-browser
 
 # The report's page, in Chromium.

@@ -4,7 +4,7 @@ MATRIX_CMAKE = .tools/matrix-cmake-3.16
 # The old CMake comes last, so that it stands in for nothing else.
 MATRIX = PATH="$$PATH:$(CURDIR)/$(MATRIX_CMAKE)/bin" bin/rockbuild matrix -f examples/matrix/recipes.toml
 
-.PHONY: matrix test-matrix matrix-tools lint-workflows
+.PHONY: bench-matrix matrix test-matrix matrix-tools lint-workflows
 
 matrix: matrix-tools
 	$(MATRIX) $(MATRIX_FLAGS)
@@ -12,6 +12,10 @@ matrix: matrix-tools
 # Between them, these cells have both values of every axis, and both families of compiler.
 test-matrix: matrix-tools
 	$(MATRIX) --cell 'gcc-11-*-Debug-*-32bit-BUILD_GMOCK=ON,clang-15-*-c++17-64bit-BUILD_GMOCK=OFF'
+
+bench-matrix: matrix-tools
+	@scripts/need bench
+	PATH="$$PATH:$(CURDIR)/$(MATRIX_CMAKE)/bin"; $(GO) run -trimpath ./bench -only matrix
 
 matrix-tools: build $(MATRIX_CMAKE)/bin/cmake
 	@scripts/need matrix

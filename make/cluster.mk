@@ -1,5 +1,6 @@
 # Tests against real servers, which they start on loopback: S3, an OCI registry and Slurm.
 
+TAGS += cluster
 RCLONE = .tools/rclone/bin/rclone
 CLUSTER_TEST = PATH="$(CURDIR)/$(dir $(RCLONE)):$$(scripts/find-go):$$PATH:/usr/sbin" go test -trimpath -tags cluster
 

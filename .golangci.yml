@@ -7,6 +7,7 @@ linters:
   enable: [depguard, errorlint, misspell, nilerr, unconvert, unparam]
   exclusions:
     presets: [std-error-handling]
+    rules: [{ path: _test\.go, linters: [misspell] }] # they try typing errors
   settings:
     depguard:
       # Imports point down: cmd, orchestrator, then three packages that do not know each other, then internal.

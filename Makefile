@@ -17,8 +17,8 @@ demo: build
 
 test:
 	@scripts/need demo $(notdir $(wildcard scripts/packages/test*))
-	$(GO) test -trimpath -timeout 60m ./...
-	$(GO) test -trimpath -race ./orchestrator
+	$(GO) test -trimpath -count=1 -timeout 60m ./...
+	$(GO) test -trimpath -count=1 -race ./orchestrator
 
 lint: $(LINT)
 	$(GO) vet -trimpath -tags "$(TAGS)" ./...

@@ -2,7 +2,7 @@
 
 TAGS += cluster
 RCLONE = .tools/rclone/bin/rclone
-CLUSTER_TEST = PATH="$(CURDIR)/$(dir $(RCLONE)):$$(scripts/find-go):$$PATH:/usr/sbin" go test -trimpath -tags cluster
+CLUSTER_TEST = PATH="$(CURDIR)/$(dir $(RCLONE)):$$(scripts/find-go):$$PATH:/usr/sbin" go test -trimpath -count=1 -tags cluster
 
 .PHONY: cluster-servers test-cluster bench-cluster
 

@@ -48,9 +48,10 @@ func WriteJUnit(w io.Writer, results []TestResult) error {
 		}}
 		for _, c := range result.Cases {
 			one := junitCase{Name: c.Name, Class: result.Node, Seconds: round(c.Seconds), Output: c.Output}
-			if c.Outcome == suite.Failed {
+			switch c.Outcome {
+			case suite.Failed:
 				one.Failure = &junitMessage{c.Reason}
-			} else if c.Outcome == suite.Skipped {
+			case suite.Skipped:
 				one.Skipped = &junitMessage{c.Reason}
 			}
 			s.Cases = append(s.Cases, one)

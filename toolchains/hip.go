@@ -90,7 +90,7 @@ func (f *Finder) findHIPClang(t *Toolchain) (err error) {
 	}
 	path, lookErr := lookIn("clang++", filepath.Dir(t.Cxx.Backend))
 	if lookErr != nil {
-		return nil // hipcc itself still works
+		return nil //nolint:nilerr // hipcc itself still works
 	}
 	t.GPU = t.Cxx
 	t.GPU.Path, t.GPU.Family = path, launcher.Clang

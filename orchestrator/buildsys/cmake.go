@@ -189,9 +189,12 @@ func configDir(dep Dependency, name string) (dir string) {
 func nameUserFiles(p *Project) error {
 	file := p.Build + "/compile_commands.json"
 	data, err := os.ReadFile(file)
-	if err != nil {
+	if errors.Is(err, os.ErrNotExist) {
 		return nil // a project with nothing to compile has none
+	} else if err != nil {
+		return err
 	}
+	data = bytes.ReplaceAll(data, []byte(`"file": "../src/`), []byte(`"file": "`+p.Dir+"/src/")) // Meson's are relative
 	return os.WriteFile(file, p.UserPaths(data), 0o644)
 }
 

@@ -58,19 +58,9 @@ func (meson) Configure(p *Project) (Step, error) {
 		},
 		Finish: func() (Findings, error) {
 			findings, err := mesonFindings(p)
-			return findings, errors.Join(err, nameMesonSources(p))
+			return findings, errors.Join(err, nameUserFiles(p))
 		},
 	}, p.refuseDefines("prefix", "wrap_mode", "backend")
-}
-
-// nameMesonSources points compile_commands.json at the files that the user edits.
-func nameMesonSources(p *Project) error {
-	file := p.Build + "/compile_commands.json"
-	data, err := os.ReadFile(file)
-	if err != nil {
-		return nil // a project with nothing to compile may have none
-	}
-	return os.WriteFile(file, p.UserPaths(bytes.ReplaceAll(data, []byte(`"file": "../src/`), []byte(`"file": "`+p.Dir+"/src/"))), 0o644)
 }
 
 func (meson) Build(p *Project, targets []string) Step {

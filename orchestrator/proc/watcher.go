@@ -38,10 +38,9 @@ type watcher struct {
 // startWatcher starts a shell, which costs next to nothing, and becomes rockbuild only when its input ends.
 func startWatcher(sessionFile string, output *os.File) (*watcher, error) {
 	program, programErr := os.Open("/proc/self/exe")
-	defer program.Close()
 	reader, readerErr := os.Open(fmt.Sprintf("/proc/self/fd/%d", output.Fd()))
-	defer reader.Close()
 	record, recordErr := os.Create(sessionFile)
+	defer func() { _, _ = program.Close(), reader.Close() }()
 	process := &exec.Cmd{
 		Path: "/bin/sh", Args: []string{"sh", "-c", fmt.Sprintf("read _; exec /proc/self/fd/%d %s", programFD, WatchFlag)},
 		Dir: "/", Env: []string{}, ExtraFiles: []*os.File{program, record, reader}, SysProcAttr: &syscall.SysProcAttr{Setsid: true},

@@ -64,9 +64,10 @@ func (l *live) show(e orchestrator.Event) {
 	if line == "" {
 		return
 	}
-	if e.State == orchestrator.Failed {
+	switch e.State {
+	case orchestrator.Failed:
 		line = l.paint(red, line)
-	} else if e.State == orchestrator.Built {
+	case orchestrator.Built:
 		line = l.paint(green, line)
 	}
 	l.erase()

@@ -3,8 +3,10 @@ package buildsys
 
 import (
 	"fmt"
+	"slices"
 
 	"rockbuild/internal/digest"
+	"rockbuild/internal/fsx"
 	"rockbuild/internal/tree"
 	"rockbuild/orchestrator/steplog"
 	"rockbuild/recipes"
@@ -129,4 +131,21 @@ func (p *Project) Stages() map[string]string {
 		stages[dep.Node.Name] = dep.Stage
 	}
 	return stages
+}
+
+func (p *Project) refuseDefines(names ...string) error {
+	for _, name := range names {
+		if _, taken := p.Node.Defines[name]; taken {
+			return fmt.Errorf("%s: %s defines %s, which rockbuild sets itself. Remove the define", p.Node.At, p.Node.Name, name)
+		}
+	}
+	return nil
+}
+
+func (p *Project) sourceHas(names ...string) bool {
+	return slices.ContainsFunc(names, func(name string) bool { return fsx.Exists(p.Source + "/" + name) })
+}
+
+func (p *Project) lacks(file string) error {
+	return fmt.Errorf("%s: %s has no %s at the top of its source. Set source.subdir, or system", p.Node.At, p.Node.Name, file)
 }

@@ -35,8 +35,8 @@ func buildTool(node *recipes.Node) string {
 func (cmake) SurvivesKill(node *recipes.Node) bool { return buildTool(node) == "ninja" }
 
 func (cmake) Configure(p *Project) (Step, error) {
-	if !fsx.Exists(p.Source + "/CMakeLists.txt") {
-		return Step{}, fmt.Errorf("%s: %s has no CMakeLists.txt at the top of its source. Set source.subdir, or system", p.Node.At, p.Node.Name)
+	if !p.sourceHas("CMakeLists.txt") {
+		return Step{}, p.lacks("CMakeLists.txt")
 	}
 	program := p.Tools["cmake"]
 	err := toolchains.Essentials.Require(program, "rockbuild")
@@ -108,13 +108,8 @@ func cmakeDefines(p *Project, settings *toolchains.CMakeSettings) (map[string]st
 	if toolchains.Provider.In(settings.CMake) {
 		reserved["CMAKE_PROJECT_TOP_LEVEL_INCLUDES"] = p.Dir + "/" + toolchains.CMakeInitFile
 	}
-	for name, value := range reserved {
-		if _, taken := defines[name]; taken {
-			return nil, fmt.Errorf("%s: %s defines %s, which rockbuild sets itself. Remove the define", p.Node.At, p.Node.Name, name)
-		}
-		defines[name] = value
-	}
-	return defines, nil
+	maps.Copy(defines, reserved)
+	return defines, p.refuseDefines(slices.Sorted(maps.Keys(reserved))...)
 }
 
 // recipeVariables returns what a recipe adds to the steps' environment.

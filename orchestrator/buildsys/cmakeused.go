@@ -138,10 +138,9 @@ func readNinjaFiles(build string, findings *Findings) error {
 			case setting == "  COMMAND" || setting == "  POST_BUILD" || setting == "  PRE_LINK":
 				findings.addCommand(strings.ReplaceAll(value, "$$", "$"))
 			case strings.Contains(line, ": RERUN_CMAKE ") || strings.Contains(line, ": CUSTOM_COMMAND "):
-				unescape := strings.NewReplacer("\x00", " ", "$:", ":", "$$", "$")
-				for word := range strings.FieldsSeq(strings.ReplaceAll(line, "$ ", "\x00")) {
+				for _, word := range ninjaWords(line) {
 					if word[0] == '/' {
-						findings.Sought = append(findings.Sought, filepath.Clean(unescape.Replace(word)))
+						findings.Sought = append(findings.Sought, filepath.Clean(word))
 					}
 				}
 			}

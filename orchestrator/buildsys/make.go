@@ -9,7 +9,6 @@ import (
 	"strconv"
 	"strings"
 
-	"rockbuild/internal/fsx"
 	"rockbuild/internal/tree"
 	"rockbuild/recipes"
 )
@@ -70,23 +69,6 @@ func (p *Project) prepareInPlace() error {
 		return err
 	}
 	return tree.Sync(p.Build, nil, files, func(entry tree.Entry) string { return root + "/" + entry.Path })
-}
-
-func (p *Project) refuseDefines(names ...string) error {
-	for _, name := range names {
-		if _, taken := p.Node.Defines[name]; taken {
-			return fmt.Errorf("%s: %s defines %s, which rockbuild sets itself. Remove the define", p.Node.At, p.Node.Name, name)
-		}
-	}
-	return nil
-}
-
-func (p *Project) sourceHas(names ...string) bool {
-	return slices.ContainsFunc(names, func(name string) bool { return fsx.Exists(p.Source + "/" + name) })
-}
-
-func (p *Project) lacks(file string) error {
-	return fmt.Errorf("%s: %s has no %s at the top of its source. Set source.subdir, or system", p.Node.At, p.Node.Name, file)
 }
 
 type plainMake struct{ makeDriven }

@@ -108,10 +108,10 @@ func mesonFindings(p *Project) (findings Findings, _ error) {
 	ninja, ninjaErr := os.ReadFile(p.Build + "/build.ninja")
 	for line := range strings.Lines(string(ninja)) {
 		if command, ok := strings.CutPrefix(line, " COMMAND = "); ok {
-			findings.addCommand(strings.NewReplacer("$ ", " ", "$:", ":", "$$", "$").Replace(command))
+			findings.addCommand(unescapeNinja(command))
 		} else if strings.Contains(line, ": REGENERATE_BUILD ") || strings.Contains(line, ": CUSTOM_COMMAND") {
-			for word := range strings.FieldsSeq(strings.ReplaceAll(line, "$ ", "\x00")) {
-				if word = strings.NewReplacer("\x00", " ", "$:", ":", "$$", "$").Replace(word); word[0] == '/' {
+			for _, word := range ninjaWords(line) {
+				if word[0] == '/' {
 					findings.Sought = append(findings.Sought, filepath.Clean(word))
 				} else if strings.HasPrefix(word, "../") { // Meson names even the host's files so
 					findings.Sought = append(findings.Sought, filepath.Join(p.Build, word))

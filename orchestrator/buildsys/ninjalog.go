@@ -27,14 +27,13 @@ func RanCustomCommands(build string) bool {
 	for line := range strings.Lines(string(log)) {
 		made[loggedOutput(line)] = true
 	}
-	unescape := strings.NewReplacer("\x00", " ", "$:", ":", "$$", "$")
 	names, _ := fs.Glob(os.DirFS(build), "CMakeFiles/*.ninja")
 	for _, name := range append(names, "build.ninja") {
 		rules, _ := os.ReadFile(build + "/" + name)
 		for line := range strings.Lines(string(rules)) {
 			if outputs, _, custom := strings.Cut(line, ": CUSTOM_COMMAND"); custom {
-				for output := range strings.FieldsSeq(strings.ReplaceAll(strings.TrimPrefix(outputs, "build "), "$ ", "\x00")) {
-					if made[unescape.Replace(output)] {
+				for _, output := range ninjaWords(strings.TrimPrefix(outputs, "build ")) {
+					if made[output] {
 						return true
 					}
 				}
@@ -62,4 +61,20 @@ func ForgetMissing(build string) error {
 		}
 	}
 	return fsx.Update(build+ninjaLog, kept)
+}
+
+// ninjaWords splits a line of a Ninja file into its words, unescaped.
+func ninjaWords(line string) []string {
+	words := strings.Fields(strings.ReplaceAll(line, "$ ", "\x00"))
+	for i, word := range words {
+		words[i] = unescapeNinja(strings.ReplaceAll(word, "\x00", " "))
+	}
+	return words
+}
+
+func unescapeNinja(text string) string {
+	if !strings.Contains(text, "$") {
+		return text
+	}
+	return strings.NewReplacer("$ ", " ", "$:", ":", "$$", "$").Replace(text)
 }

@@ -11,7 +11,7 @@ import (
 // OnlyLinks reports whether a built Ninja tree of CMake's has no way to run, copy
 // or read a dependency's library, other than to hand it to the linker.
 func OnlyLinks(p *Project) bool {
-	plain := !RanCustomCommands(p.Build)
+	plain := !ranCustom(p.Build, true)
 	err := filepath.WalkDir(p.Build, func(path string, entry fs.DirEntry, err error) error {
 		var isPlain func(line string) bool
 		switch {

@@ -11,21 +11,26 @@ import (
 
 const ninjaLog = "/.ninja_log"
 
-// loggedOutput reads a line of Ninja's log. It gives "" for the header, and for a rule that leaves no file and so always runs.
-func loggedOutput(line string) string {
-	if fields := strings.Split(line, "\t"); len(fields) == 5 && fields[2] != "0" {
-		return fields[3]
+// loggedOutput reads a line of Ninja's log. It gives "" for the header. A rule that leaves no file always runs.
+func loggedOutput(line string) (output string, leftFile bool) {
+	if fields := strings.Split(line, "\t"); len(fields) == 5 {
+		return fields[3], fields[2] != "0"
 	}
-	return ""
+	return "", false
 }
 
 // RanCustomCommands reports whether a Ninja tree holds a custom command's output.
 // Projects seldom declare all that such a command reads, not even the generator that it runs.
-func RanCustomCommands(build string) bool {
+func RanCustomCommands(build string) bool { return ranCustom(build, false) }
+
+// ranCustom is RanCustomCommands, and with orTargets also counts the commands that run in every build.
+func ranCustom(build string, orTargets bool) bool {
 	log, _ := os.ReadFile(build + ninjaLog)
 	made := map[string]bool{}
 	for line := range strings.Lines(string(log)) {
-		made[loggedOutput(line)] = true
+		if output, leftFile := loggedOutput(line); leftFile || orTargets {
+			made[output] = true
+		}
 	}
 	names, _ := fs.Glob(os.DirFS(build), "CMakeFiles/*.ninja")
 	for _, name := range append(names, "build.ninja") {
@@ -52,11 +57,11 @@ func ForgetMissing(build string) error {
 	}
 	var kept []byte
 	for line := range strings.Lines(string(log)) {
-		output := loggedOutput(line)
+		output, leftFile := loggedOutput(line)
 		if !filepath.IsAbs(output) {
 			output = build + "/" + output
 		}
-		if fsx.Exists(output) {
+		if !leftFile || fsx.Exists(output) {
 			kept = append(kept, line...)
 		}
 	}

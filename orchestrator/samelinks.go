@@ -1,6 +1,8 @@
 package orchestrator
 
 import (
+	"io/fs"
+	"path/filepath"
 	"slices"
 	"strings"
 
@@ -59,4 +61,34 @@ func (r *run) keepIfLinksAreSame(t *task) error {
 	t.setResult(&result)
 	t.state, t.reasons = Current, []string{"only the code inside shared libraries changed, which leaves its links as they are"}
 	return t.recordResult()
+}
+
+// noteCopiedLibraries counts a dependency as probed if configure has copied one of its
+// libraries into the new tree. file(COPY) leaves no other trace, and no build step repeats it.
+func (b *builder) noteCopiedLibraries() error {
+	sizes, owners := map[int64]bool{}, map[digest.Digest][]string{}
+	for _, dep := range b.visible {
+		for _, e := range dep.files {
+			if e.Size > 0 && (stage.IsSharedLibrary(e.Path) || strings.HasSuffix(e.Path, ".a")) {
+				sizes[e.Size], owners[e.Digest] = true, append(owners[e.Digest], dep.node.ID)
+			}
+		}
+	}
+	if len(sizes) == 0 {
+		return nil
+	}
+	copied := set{}
+	err := filepath.WalkDir(b.project.Build, func(path string, entry fs.DirEntry, err error) error {
+		if err != nil || !entry.Type().IsRegular() {
+			return err
+		}
+		if info, err := entry.Info(); err != nil || !sizes[info.Size()] {
+			return err
+		}
+		sum, err := digest.OfFile(path)
+		copied.add(owners[sum]...)
+		return err
+	})
+	b.tree.Probed = copied.addTo(b.tree.Probed)
+	return err
 }

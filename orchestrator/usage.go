@@ -25,7 +25,7 @@ type usage struct {
 	Compiled       []string // files of the source that a compile read
 	Linked         []string // files of the build tree that a link wrote
 	Embedding      []string // those that hold a file which the assembler read
-	Probed         []string // IDs of the nodes whose libraries a configure probe linked
+	Probed         []string // IDs of the nodes whose libraries configure copied, or linked in a probe
 	// Opaque is set if a compile's reads are not known.
 	Opaque bool
 	// StepStart is when the step began whose journal has not been absorbed.

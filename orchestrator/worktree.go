@@ -255,6 +255,9 @@ func (b *builder) feedsToolchain(dep *task) bool {
 func (b *builder) adoptConfigured() (err error) {
 	w, build := b.tree, b.task.dir.build()
 	if system, ok := b.task.system.(buildsys.Incremental); ok {
+		if err := b.noteCopiedLibraries(); err != nil {
+			return err
+		}
 		before := w.Generated
 		if w.Generated, err = system.Generated(build); err != nil {
 			return err

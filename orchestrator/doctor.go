@@ -37,8 +37,7 @@ func (m *Machine) Examine(graph *recipes.Graph) (checks []Check) {
 			if toolchain, err := m.Toolchain(tc); err != nil {
 				add(failedCheck("toolchain "+tc.Name, err))
 			} else {
-				add(Check{Name: "toolchain " + tc.Name, OK: true, Detail: fmt.Sprintf("%s (%s), %s (%s)",
-					toolchain.Cxx.Path, toolchain.Version, toolchain.C.Path, toolchain.C.Version)})
+				add(Check{Name: "toolchain " + tc.Name, OK: true, Detail: describeCompilers(toolchain)})
 			}
 		}
 		tools := append(system.Tools(node), node.Tools...)
@@ -59,6 +58,15 @@ func (m *Machine) Examine(graph *recipes.Graph) (checks []Check) {
 		cache.Detail += " cannot be written to, so nothing new is cached"
 	}
 	return append(checks, ccache, cache, checkConfinement(proc.Enforced()))
+}
+
+// describeCompilers gives the version of HIP or CUDA beside the compiler that it belongs to.
+func describeCompilers(t *toolchains.Toolchain) string {
+	first := t.Cxx.Path + inBrackets(t.Version)
+	if t.Kind == toolchains.CUDA {
+		first = t.GPU.Path + inBrackets(t.Version) + ", " + t.Cxx.Path + inBrackets(t.Cxx.Version)
+	}
+	return first + ", " + t.C.Path + inBrackets(t.C.Version)
 }
 
 func (m *Machine) checkTool(tc recipes.Toolchain, name string) Check {

@@ -85,3 +85,9 @@ func TestAptConfiguration(t *testing.T) {
 	publish("line", "one", "3")
 	wantFiles(t, nextRun(s), source("one", "3"), files{"v": "one3"})
 }
+
+func TestComplaintLeavesOutTheSandboxWarning(t *testing.T) {
+	if got := complaint("W: Download is performed unsandboxed as root as file 'x' couldn't be accessed\nE: 404  Not Found\n"); got != "E: 404 Not Found" {
+		t.Errorf("got %q", got)
+	}
+}

@@ -37,9 +37,20 @@ func run(ctx context.Context, env []string, stdin io.Reader, name string, args .
 	case errors.Is(err, exec.ErrNotFound):
 		err = fmt.Errorf("%w. Install %s", err, name)
 	case err != nil && stderr.Len() > 0:
-		err = errors.New(redact(strings.Join(strings.Fields(stderr.String()), " ")))
+		err = errors.New(complaint(stderr.String()))
 	}
 	return stdout.String(), err
+}
+
+// complaint puts what a program said on one line. It leaves out the warning that apt gives root, whatever else happens.
+func complaint(said string) string {
+	var words []string
+	for line := range strings.Lines(said) {
+		if !strings.HasPrefix(line, "W: Download is performed unsandboxed") {
+			words = append(words, strings.Fields(line)...)
+		}
+	}
+	return redact(strings.Join(words, " "))
 }
 
 var secrets = sync.OnceValue(func() *regexp.Regexp {

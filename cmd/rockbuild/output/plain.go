@@ -121,7 +121,11 @@ func (p *plain) close() {
 func (p *plain) failureReport(e orchestrator.Event) string {
 	var report strings.Builder
 	f := e.Failure
-	fmt.Fprintf(&report, "\n%s: %s\n", e.Node, f.Message)
+	if strings.HasPrefix(f.Message, e.Node+" needs ") { // a missing source names its recipe
+		fmt.Fprintf(&report, "\n%s\n", f.Message)
+	} else {
+		fmt.Fprintf(&report, "\n%s: %s\n", e.Node, f.Message)
+	}
 	for _, line := range f.Excerpt {
 		fmt.Fprintf(&report, "  | %s\n", line)
 	}

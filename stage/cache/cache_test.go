@@ -90,3 +90,21 @@ func TestPruneEvictsTheLeastRecentlyUsed(t *testing.T) {
 		t.Errorf("left %v; the user's file exists: %v", c.Entries(), fsx.Exists(theirs))
 	}
 }
+
+func TestPruneTakesOnlyItsOwnNames(t *testing.T) {
+	c, sum, old := cache.Cache{Dir: t.TempDir()}, cache.Key{}.String(), time.Now().Add(-48*time.Hour)
+	stays := map[string]bool{
+		sum: false, sum + ".folder": false, ".tmp-123": false, ".tmp-" + sum + ".patched": false,
+		sum + ".tar.gz": true, sum + "-copy": true, sum + ".zst.bak": true, sum + ".lock": true, ".tmp-notes": true,
+	}
+	for name := range stays {
+		check(t, fsx.WriteFile(c.Path(cache.Memos, name), nil), os.Chtimes(c.Path(cache.Memos, name), old, old))
+	}
+	_, err := c.Prune(0)
+	check(t, err)
+	for name, want := range stays {
+		if got := fsx.Exists(c.Path(cache.Memos, name)); got != want {
+			t.Errorf("%s exists: %v, want %v", name, got, want)
+		}
+	}
+}

@@ -45,13 +45,16 @@ func (c Cache) Entries() []Entry {
 	return entries
 }
 
+// isOurs knows the names that rockbuild gives: a digest, alone or with the suffix of a stage, a patched tree or a memo.
 func isOurs(info fs.FileInfo) bool {
-	name := info.Name()
-	if strings.HasPrefix(name, fsx.TempPrefix) {
-		return time.Since(info.ModTime()) > 24*time.Hour // left by a killed run
+	name, temporary := strings.CutPrefix(info.Name(), fsx.TempPrefix)
+	stem, suffix, dotted := strings.Cut(name, ".")
+	_, err := digest.Parse(stem)
+	named := err == nil && (!dotted || slices.Contains([]string{"zst", "patched", "folder", "file", "git"}, suffix))
+	if temporary { // left by a killed run, under its final name or a random number
+		return (named || name != "" && strings.Trim(name, "0123456789") == "") && time.Since(info.ModTime()) > 24*time.Hour
 	}
-	_, err := digest.Parse(name[:min(len(name), 2*len(digest.Digest{}))])
-	return err == nil && !strings.HasSuffix(name, ".lock")
+	return named
 }
 
 func sizeOf(path string, info fs.FileInfo) (size int64) {

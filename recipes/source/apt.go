@@ -22,9 +22,6 @@ import (
 // aptHelper reads apt's compressed lists, and downloads with apt's transports, proxies and credentials.
 const aptHelper = "/usr/lib/apt/apt-helper"
 
-// aptState holds at most two indexes a run: as the lists were, and after an update (true).
-type aptState = once[bool, aptIndex]
-
 // An aptIndex lists the upstream archives of each source package, in every version.
 type aptIndex struct {
 	packages map[string][]aptFile
@@ -46,7 +43,7 @@ func (s *Store) getApt(ctx context.Context, name string, want digest.Digest, fil
 	progress(0, 0)
 	for _, update := range []bool{false, true} {
 		var index aptIndex
-		if index, err = s.apt.do(ctx, update, func() (aptIndex, error) { return s.readApt(ctx, update) }); err != nil {
+		if index, err = s.apt.DoContext(ctx, update, func() (aptIndex, error) { return s.readApt(ctx, update) }); err != nil {
 			continue
 		}
 		err = index.whyMissing(name)

@@ -38,7 +38,7 @@ func (s *Store) unpacked(ctx context.Context, src recipes.Source, sum digest.Dig
 // archive returns the path of src's archive in the cache, and downloads it if it is missing or damaged.
 func (s *Store) archive(ctx context.Context, src recipes.Source) (string, error) {
 	file := filepath.Join(s.Dir, "archives", src.SHA256.String())
-	return s.downloads.do(ctx, file+strings.Join(src.URLs, "\x00"), func() (string, error) {
+	return s.downloads.DoContext(ctx, file+strings.Join(src.URLs, "\x00"), func() (string, error) {
 		if touch(file); holds(file, src.SHA256) {
 			return file, nil
 		}

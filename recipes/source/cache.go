@@ -40,7 +40,7 @@ func (s *Store) treeDir(sum digest.Digest) string { return filepath.Join(s.Dir, 
 // gets an empty scratch folder, and returns the folder in there that holds the files.
 func (s *Store) entry(ctx context.Context, src recipes.Source, dir string, fill func(scratch string) (string, error)) (Tree, error) {
 	_, suspect := s.forgotten.Load(keyOf(src))
-	files, err := s.cached.do(ctx, fmt.Sprint(dir, suspect), func() (tree.Manifest, error) {
+	files, err := s.cached.DoContext(ctx, fmt.Sprint(dir, suspect), func() (tree.Manifest, error) {
 		if files, ok := loadEntry(dir, suspect); ok {
 			return files, nil
 		}
@@ -56,7 +56,7 @@ func (s *Store) entry(ctx context.Context, src recipes.Source, dir string, fill 
 		return files, s.explainWrite(err)
 	})
 	if err != nil {
-		s.cached.forget(fmt.Sprint(dir, suspect)) // another source may know a better address for the same files
+		s.cached.Forget(fmt.Sprint(dir, suspect)) // another source may know a better address for the same files
 	}
 	return Tree{Root: dir + entryFiles, Files: files}, err
 }

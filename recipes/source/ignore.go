@@ -42,7 +42,7 @@ func (s *Store) enter(ctx context.Context, outer *ignoreRules, dir string) *igno
 
 // rulesIn returns the rules in dir, whose path holds no link.
 func (s *Store) rulesIn(ctx context.Context, dir string) (*ignoreRules, error) {
-	return s.rules.do(ctx, dir, func() (outer *ignoreRules, err error) {
+	return s.rules.DoContext(ctx, dir, func() (outer *ignoreRules, err error) {
 		if dir != "/" {
 			if outer, err = s.rulesIn(ctx, filepath.Dir(dir)); err != nil {
 				return nil, err

@@ -35,7 +35,7 @@ func (s *Store) local(ctx context.Context, src recipes.Source) (local, error) {
 	if src.Path == "" {
 		return local{sum: src.SHA256}, nil
 	}
-	return s.locals.do(ctx, keyOf(src), func() (local, error) {
+	return s.locals.DoContext(ctx, keyOf(src), func() (local, error) {
 		info, err := os.Stat(src.Path)
 		switch {
 		case errors.Is(err, fs.ErrNotExist):
@@ -113,7 +113,7 @@ func surroundings(project string, src recipes.Source) (root, subdir string, fold
 
 // scanFolder lists what counts as source in dir, whose path holds no link.
 func (s *Store) scanFolder(ctx context.Context, dir string) (tree.Manifest, error) {
-	return s.folders.do(ctx, dir, func() (tree.Manifest, error) {
+	return s.folders.DoContext(ctx, dir, func() (tree.Manifest, error) {
 		rules, err := s.rulesForSource(ctx, dir)
 		if err != nil {
 			return nil, err

@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"rockbuild/internal/digest"
+	"rockbuild/internal/once"
 	"rockbuild/internal/tree"
 	"rockbuild/recipes"
 )
@@ -28,16 +29,16 @@ type Store struct {
 	Progress func(Progress) // called concurrently; may be nil
 
 	// By source. Identify and Open agree because they share locals.
-	locals    once[digest.Digest, local]
-	opened    once[openKey, Tree]
+	locals    once.Map[digest.Digest, local]
+	opened    once.Map[openKey, Tree]
 	forgotten sync.Map
 
 	// By path or address: the parts that different sources have in common.
-	folders   once[string, tree.Manifest]
-	rules     once[string, *ignoreRules]
-	cached    once[string, tree.Manifest]
-	downloads once[string, string]
-	apt       aptState
+	folders   once.Map[string, tree.Manifest]
+	rules     once.Map[string, *ignoreRules]
+	cached    once.Map[string, tree.Manifest]
+	downloads once.Map[string, string]
+	apt       once.Map[bool, aptIndex] // as the lists were, and after an update (true)
 
 	// Zero means the default. Tests shorten them.
 	stallTime, retryDelay time.Duration
@@ -144,10 +145,10 @@ func (s *Store) Open(ctx context.Context, src recipes.Source) (Tree, error) {
 		return s.openCached(ctx, src, found.sum)
 	}
 	key := openKey{keyOf(src), found.sum}
-	opened, err := s.opened.do(ctx, key, open)
+	opened, err := s.opened.DoContext(ctx, key, open)
 	if errors.Is(err, tree.ErrChanged) && src.Path == "" {
 		s.Forget(src)
-		opened, err = s.opened.do(ctx, key, open)
+		opened, err = s.opened.DoContext(ctx, key, open)
 	}
 	opened.Inputs = inputsOf(src, found)
 	return opened, err
@@ -176,12 +177,12 @@ func (s *Store) openCached(ctx context.Context, src recipes.Source, sum digest.D
 func (s *Store) Forget(src recipes.Source) {
 	src, _ = normalize(src)
 	s.forgotten.Store(keyOf(src), true)
-	s.folders.clear()
-	s.rules.clear()
-	s.cached.clear()
-	s.downloads.clear()
-	s.locals.forget(keyOf(src))
-	s.opened.clear()
+	s.folders.Clear()
+	s.rules.Clear()
+	s.cached.Clear()
+	s.downloads.Clear()
+	s.locals.Forget(keyOf(src))
+	s.opened.Clear()
 }
 
 func (s *Store) report(progress Progress) {

@@ -15,6 +15,7 @@ import (
 
 	"rockbuild/internal/digest"
 	"rockbuild/internal/fsx"
+	"rockbuild/orchestrator/buildsys"
 	"rockbuild/orchestrator/proc"
 	"rockbuild/recipes"
 	"rockbuild/stage/cache"
@@ -27,9 +28,9 @@ import (
 const sourceDateEpoch = "315532800"
 
 // environment returns all that a step gets. Nothing in it comes from the user's shell unless the recipe asks.
-func (b *builder) environment() []string {
+func (b *builder) environment() Environment {
 	t := b.task
-	env := map[string]string{
+	env := Environment{
 		"PATH": b.path(), "HOME": t.dir.temp(), "TMPDIR": t.dir.temp(),
 		"LC_ALL": "C.UTF-8", "TZ": "UTC", "SOURCE_DATE_EPOCH": sourceDateEpoch,
 		"PYTHONHASHSEED": "0", "PYTHONDONTWRITEBYTECODE": "1", "PERL_HASH_SEED": "0",
@@ -48,17 +49,8 @@ func (b *builder) environment() []string {
 		name, value, _ := strings.Cut(variable, "=")
 		env[name] = value
 	}
-	maps.Copy(env, t.node.Env)
-	for _, name := range t.node.PassEnv {
-		if value, ok := os.LookupEnv(name); ok {
-			env[name] = value
-		}
-	}
-	list := make([]string, 0, len(env))
-	for _, name := range slices.Sorted(maps.Keys(env)) {
-		list = append(list, name+"="+env[name])
-	}
-	return list
+	maps.Copy(env, buildsys.RecipeVariables(t.node))
+	return env
 }
 
 // path has the launcher, the dependencies' programs, the tools that the recipe names, and the system's.

@@ -69,7 +69,7 @@ func (b *builder) runCommands(ctx context.Context, name Step, step buildsys.Step
 		limited, cancel = context.WithTimeout(ctx, timeout)
 		defer cancel()
 	}
-	env, filter := slices.Concat(b.environment(), step.Env), b.outputFilter(name, step.Filter)
+	env, filter := slices.Concat(b.environment().List(), step.Env), b.outputFilter(name, step.Filter)
 	for _, command := range step.Commands {
 		var result proc.Result
 		if err = cmp.Or(limited.Err(), log.Exec(command.Dir, command.Args)); err == nil {

@@ -206,7 +206,7 @@ func (b *builder) findTests(ctx context.Context, options TestOptions, env Enviro
 	case t.node.System == recipes.Meson:
 		return suite.Meson(b.project, options)
 	case t.node.System != recipes.CMake:
-		return suite.Make(ctx, t.system, b.project, append(b.environment(), env.List()...)), nil
+		return suite.Make(ctx, t.system, b.project, append(b.environment().List(), env.List()...)), nil
 	case !fsx.Exists(dir + "/" + suite.CTestFile):
 		return nil, nil
 	}

@@ -23,11 +23,7 @@ func isTestVariable(name string) bool {
 
 // testEnvironment returns what tests get beyond, or in place of, what other steps do.
 func (b *builder) testEnvironment() Environment {
-	t, built, env := b.task, Environment{}, Environment{}
-	for _, variable := range b.environment() {
-		name, value, _ := strings.Cut(variable, "=")
-		built[name] = value
-	}
+	t, built, env := b.task, b.environment(), Environment{}
 	for _, variable := range os.Environ() {
 		name, value, _ := strings.Cut(variable, "=")
 		if _, taken := built[name]; !taken && isTestVariable(name) {

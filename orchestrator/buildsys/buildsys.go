@@ -3,6 +3,8 @@ package buildsys
 
 import (
 	"fmt"
+	"maps"
+	"os"
 	"slices"
 
 	"rockbuild/internal/digest"
@@ -148,4 +150,16 @@ func (p *Project) sourceHas(names ...string) bool {
 
 func (p *Project) lacks(file string) error {
 	return fmt.Errorf("%s: %s has no %s at the top of its source. Set source.subdir, or system", p.Node.At, p.Node.Name, file)
+}
+
+// RecipeVariables returns what a recipe adds to the steps' environment.
+func RecipeVariables(node *recipes.Node) map[string]string {
+	variables := map[string]string{}
+	maps.Copy(variables, node.Env)
+	for _, name := range node.PassEnv {
+		if value, ok := os.LookupEnv(name); ok {
+			variables[name] = value
+		}
+	}
+	return variables
 }

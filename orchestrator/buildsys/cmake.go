@@ -98,7 +98,7 @@ func cmakeDefines(p *Project, settings *toolchains.CMakeSettings) (map[string]st
 			if strings.Contains(name, "_LINKER_") {
 				variable = "LDFLAGS"
 			}
-			own = recipeVariables(p.Node)[variable]
+			own = RecipeVariables(p.Node)[variable]
 		}
 		defines[name] = strings.TrimSpace(flags + " " + own)
 	}
@@ -110,18 +110,6 @@ func cmakeDefines(p *Project, settings *toolchains.CMakeSettings) (map[string]st
 	}
 	maps.Copy(defines, reserved)
 	return defines, p.refuseDefines(slices.Sorted(maps.Keys(reserved))...)
-}
-
-// recipeVariables returns what a recipe adds to the steps' environment.
-func recipeVariables(node *recipes.Node) map[string]string {
-	variables := map[string]string{}
-	maps.Copy(variables, node.Env)
-	for _, name := range node.PassEnv {
-		if value, ok := os.LookupEnv(name); ok {
-			variables[name] = value
-		}
-	}
-	return variables
 }
 
 // defineArg protects a value from CMake, which strips blanks at its end and one pair of single quotes.

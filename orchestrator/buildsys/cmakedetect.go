@@ -34,7 +34,7 @@ func openDetection(p *Project) string {
 	}
 	program := p.Tools["cmake"]
 	key := append(toolchains.CMakeTemplates(), program.Path, program.Digest.String(), string(p.Node.Generator),
-		p.Toolchain.Digest().String(), fmt.Sprintf("%q", recipeVariables(p.Node)))
+		p.Toolchain.Digest().String(), fmt.Sprintf("%q", RecipeVariables(p.Node)))
 	for _, dep := range p.Deps {
 		if dep.Stage == p.Toolchain.Stage || slices.ContainsFunc(dep.Files, isBinaryTool) {
 			key = append(key, dep.Stage, dep.Files.Digest().String())

@@ -57,9 +57,6 @@ func (d BuildDir) Log(id string, step Step) string {
 // Stage is the folder of what a node installed.
 func (d BuildDir) Stage(id string) string { return d.node(id).stage() }
 
-// Dist is the folder of a node's stage merged with those of its runtime dependencies.
-func (d BuildDir) Dist(id string) string { return d.node(id).dist() }
-
 // Tree is a node's own build tree.
 func (d BuildDir) Tree(id string) string { return d.node(id).build() }
 

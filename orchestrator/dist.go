@@ -57,7 +57,7 @@ func (t *task) writeDist() error {
 
 func (t *task) distStages() (stages []*stage.Stage) {
 	for _, part := range append([]*task{t}, t.needsAtRunTime()...) {
-		stages = append(stages, &stage.Stage{Name: part.node.Name, Dir: part.dir.stage(), Files: part.files})
+		stages = append(stages, part.asStage())
 	}
 	return stages
 }

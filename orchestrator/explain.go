@@ -2,6 +2,7 @@ package orchestrator
 
 import (
 	"fmt"
+	"maps"
 	"os"
 	"slices"
 	"strings"
@@ -41,9 +42,7 @@ func (r *run) ownReasons(t *task) []string {
 			assumed[prefix+dep.node.Name] = t.last.Inputs[prefix+dep.node.Name]
 		}
 	}
-	for name, value := range t.ownInputs {
-		assumed[name] = value
-	}
+	maps.Copy(assumed, t.ownInputs)
 	reasons := append(t.describeChanges(t.last.Inputs, assumed), t.lastObjections...)
 	if len(reasons) == 0 {
 		return nil

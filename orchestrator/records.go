@@ -1,6 +1,7 @@
 package orchestrator
 
 import (
+	"cmp"
 	"encoding/json"
 	"fmt"
 	"maps"
@@ -51,12 +52,7 @@ func (r *run) compareSettings() {
 	if r.options.Settings == nil || err == nil && maps.Equal(last, r.options.Settings) {
 		return
 	}
-	show := func(value string) string {
-		if value == "" {
-			return "the default"
-		}
-		return value
-	}
+	show := func(value string) string { return cmp.Or(value, "the default") }
 	for _, name := range changedInputs(last, r.options.Settings) {
 		if err == nil {
 			r.emit(Event{Kind: Notice, Text: fmt.Sprintf("%s is %s; in the last run it was %s", name, show(r.options.Settings[name]), show(last[name]))})
@@ -72,10 +68,7 @@ func (r *run) pruneCache() {
 	if stored == 0 {
 		return
 	}
-	limit := r.options.CacheLimit
-	if limit == 0 {
-		limit = cache.DefaultLimit
-	}
+	limit := cmp.Or(r.options.CacheLimit, cache.DefaultLimit)
 	if info, err := os.Stat(stamp); err == nil && time.Since(info.ModTime()) < time.Hour && stored < limit/1000 {
 		return
 	}

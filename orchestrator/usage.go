@@ -109,7 +109,7 @@ func (b *builder) saveAbsorbed() error {
 	return errors.Join(os.RemoveAll(b.task.dir.state("journal")), os.RemoveAll(b.task.dir.state("pkg-config.log")))
 }
 
-// onHost keeps the paths that no key covers: those outside the folders of the nodes, and the kernel's.
+// onHost keeps the paths that no key covers: those outside the nodes' folders. Of the kernel's files, only the processor's counts.
 func (b *builder) onHost(paths set) (host []string) {
 	for path := range paths {
 		inside, _ := strings.CutPrefix(path, string(b.run.dir)+"/")

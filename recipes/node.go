@@ -2,6 +2,7 @@ package recipes
 
 import (
 	"fmt"
+	"slices"
 	"time"
 
 	"rockbuild/internal/digest"
@@ -64,9 +65,7 @@ type Node struct {
 }
 
 // Deps lists the IDs of the direct dependencies of both kinds.
-func (n *Node) Deps() []string {
-	return append(n.BuildDeps[:len(n.BuildDeps):len(n.BuildDeps)], n.RuntimeDeps...)
-}
+func (n *Node) Deps() []string { return append(slices.Clip(n.BuildDeps), n.RuntimeDeps...) }
 
 // A Position is a place in a recipe file.
 type Position struct {

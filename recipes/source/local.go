@@ -1,6 +1,7 @@
 package source
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -143,9 +144,7 @@ type sourceFilter struct {
 
 func (f *sourceFilter) skip(ctx context.Context, name string, isDir bool) bool {
 	parent, base := path.Split(name)
-	if parent = strings.TrimSuffix(parent, "/"); parent == "" {
-		parent = "."
-	}
+	parent = cmp.Or(strings.TrimSuffix(parent, "/"), ".")
 	stored, _ := f.rules.Load(parent)
 	rules, full := stored.(*ignoreRules), f.root+"/"+name
 	skip, err := base == ".git" || base == "recipes.local.toml", error(nil)

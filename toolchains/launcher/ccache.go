@@ -25,7 +25,7 @@ func (in *invocation) throughCcache() outcome {
 	if result.code != 0 && result.says("ccache: error") {
 		return in.runWhole(1)
 	}
-	witnesses := in.config.store(ProbeDir)
+	witnesses := in.config.store(probeDir)
 	if result.cached && in.inDoubt(&result) {
 		if _, ok := witnesses.get(in.witness(&result)); !ok || result.facts.embeds {
 			result = in.runCcache("CCACHE_RECACHE=1")

@@ -31,7 +31,7 @@ type Config struct {
 	Programs map[string]digest.Stamp
 	// Journal is the file that each command appends its record to.
 	Journal string
-	// CacheDir holds DeviceDir and ProbeDir. Empty turns both caches off.
+	// CacheDir holds deviceDir and probeDir. Empty turns both caches off.
 	CacheDir string
 	// Ccache is the path of ccache, or empty.
 	Ccache string

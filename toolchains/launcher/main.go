@@ -10,8 +10,6 @@ import (
 	"strings"
 	"syscall"
 
-	"golang.org/x/sys/unix"
-
 	"rockbuild/internal/digest"
 	"rockbuild/internal/fsx"
 )
@@ -62,9 +60,8 @@ func launch(args []string) (int, error) {
 
 // StampOf gives the value for Config.Programs, which is zero for a program that is gone.
 func StampOf(program string) digest.Stamp {
-	var stat unix.Stat_t
-	_ = unix.Stat(program, &stat)
-	return digest.StampOf(&stat)
+	stamp, _ := stampOf(program)
+	return stamp
 }
 
 // dropWrappers removes the launchers that a project put before the compiler. A

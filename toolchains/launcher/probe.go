@@ -27,7 +27,7 @@ func (in *invocation) recogniseProbe() {
 
 // throughProbeCache answers a CMake probe that was run before, and otherwise calls run.
 func (in *invocation) throughProbeCache(run func() outcome) outcome {
-	probes := in.config.store(ProbeDir)
+	probes := in.config.store(probeDir)
 	if in.probeName == "" || probes == "" || in.special || in.mode < compiling || in.linkDepfile != "" {
 		return run()
 	}

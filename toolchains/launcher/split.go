@@ -36,7 +36,7 @@ func (in *invocation) split() (outcome, bool) {
 		return outcome{}, false
 	}
 	if s.plan = p; !in.probe {
-		s.cache = in.config.store(DeviceDir)
+		s.cache = in.config.store(deviceDir)
 	}
 	result.cached = true
 	for _, part := range s.run() {

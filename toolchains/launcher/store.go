@@ -15,8 +15,8 @@ import (
 
 // The folders of Config.CacheDir. Any file in them may be deleted at any time.
 const (
-	DeviceDir = "device"
-	ProbeDir  = "probes"
+	deviceDir = "device"
+	probeDir  = "probes"
 )
 
 // storeVersion starts each entry and each key. Change it with the format, and with anything that a key leaves out.

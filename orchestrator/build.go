@@ -89,7 +89,7 @@ func (r *run) newBuilder(ctx context.Context, t *task) (_ *builder, err error) {
 	b.project = &buildsys.Project{
 		Node: t.node, Toolchain: t.toolchain, Tools: t.tools, Deps: t.dependencies(b.visible), Providers: r.graph.Providers,
 		Jobs: r.options.Limits.Jobs, Dir: string(t.dir), Source: filepath.Join(t.dir.source(), b.source.Subdir), Build: t.dir.build(),
-		Prefix: stage.Prefix, Destdir: t.dir.install(), Launcher: t.dir.state("bin/" + launcher.ProgramName), UserPaths: b.userPaths,
+		Prefix: stage.Prefix, Destdir: t.dir.install(), Launcher: t.dir.state("bin/" + launcher.ProgramName), Origin: b.source.Origin,
 	}
 	if t.node.Install.NoDestdir {
 		b.project.Prefix, b.project.Destdir = t.dir.install()+stage.Prefix, ""

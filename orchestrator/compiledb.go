@@ -8,15 +8,11 @@ import (
 	"fmt"
 	"io/fs"
 	"os"
-	"path/filepath"
 	"slices"
-	"strings"
-
-	"github.com/kballard/go-shellquote"
 
 	"rockbuild/internal/digest"
 	"rockbuild/internal/fsx"
-	"rockbuild/toolchains/launcher"
+	"rockbuild/orchestrator/buildsys"
 )
 
 const (
@@ -106,54 +102,16 @@ func (r *run) writeCompileCommands(ctx context.Context) error {
 	return fsx.Update(path, data)
 }
 
-// A compileCommand is an entry of compile_commands.json.
-type compileCommand struct {
-	Directory string   `json:"directory"`
-	Command   string   `json:"command,omitempty"`
-	Arguments []string `json:"arguments,omitempty"`
-	File      string   `json:"file"`
-	Output    string   `json:"output,omitempty"`
-}
-
-func (r *run) mergeEntries(ids []string, origins map[string]string) []compileCommand {
-	merged, owners := []compileCommand{}, map[string]string{}
+func (r *run) mergeEntries(ids []string, origins map[string]string) []buildsys.CompileCommand {
+	merged, owners := []buildsys.CompileCommand{}, map[string]string{}
 	for _, id := range ids {
-		entries, _ := fsx.ReadJSON[[]compileCommand](r.dir.Tree(id) + compileCommandsName) // a killed configure may have left half of one
+		entries, _ := fsx.ReadJSON[[]buildsys.CompileCommand](r.dir.Tree(id) + compileCommandsName) // a killed configure may have left half of one
 		for _, entry := range entries {
-			entry.nameUserFiles(r.dir.node(id).source(), origins[id])
+			entry.NameUserFiles(r.dir.node(id).source(), origins[id])
 			if owner, taken := owners[entry.File]; !taken || owner == id {
 				merged, owners[entry.File] = append(merged, entry), id
 			}
 		}
 	}
 	return merged
-}
-
-// nameUserFiles puts origin, if there is one, in the place of the private copy, which
-// Meson names by relative paths. It drops the launcher, which clangd would take for the compiler.
-func (c *compileCommand) nameUserFiles(private, origin string) {
-	relative, _ := filepath.Rel(c.Directory, private)
-	rename := func(word string) string {
-		for _, copied := range []string{private, relative} {
-			flag, rest, found := strings.Cut(word+"/", copied+"/")
-			if found && !strings.Contains(flag, "/") {
-				return flag + filepath.Join(cmp.Or(origin, private), rest)
-			}
-		}
-		return word
-	}
-	// Where origin is in the command already, it was put there without quotes.
-	const mark = "\x00"
-	if words, err := shellquote.Split(strings.ReplaceAll(c.Command, cmp.Or(origin, mark), mark)); err == nil && len(words) > 0 {
-		c.Command, c.Arguments = "", words
-	}
-	if len(c.Arguments) > 0 && filepath.Base(c.Arguments[0]) == launcher.ProgramName {
-		c.Arguments = c.Arguments[1:]
-	}
-	for i, word := range c.Arguments {
-		c.Arguments[i] = rename(strings.ReplaceAll(word, mark, origin))
-	}
-	if c.File = rename(c.File); !filepath.IsAbs(c.File) {
-		c.File = filepath.Join(c.Directory, c.File)
-	}
 }

@@ -32,8 +32,8 @@ type Project struct {
 	Launcher string // in a folder on the steps' PATH
 	// CacheDir may keep what serves other nodes too. It is empty when no cache is to be used.
 	CacheDir string
-	// UserPaths turns paths of the private copy into those of the user's own files.
-	UserPaths func([]byte) []byte
+	// Origin is the user's own folder that the private copy was made from; empty for an archive or a commit.
+	Origin string
 }
 
 // A Dependency is a stage that a project sees.

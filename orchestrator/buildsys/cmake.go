@@ -72,7 +72,7 @@ func (cmake) Configure(p *Project) (Step, error) {
 		Finish: func() (Findings, error) {
 			findings, err := cmakeFindings(p, settings)
 			findings.Sought = append(findings.Sought, searches.paths...)
-			return findings, errors.Join(err, nameUserFiles(p))
+			return findings, errors.Join(err, rewriteCompileCommands(p))
 		},
 	}, err
 }
@@ -166,19 +166,6 @@ func configDir(dep Dependency, name string) (dir string) {
 		}
 	}
 	return dir
-}
-
-// nameUserFiles points compile_commands.json at the files that the user edits.
-func nameUserFiles(p *Project) error {
-	file := p.Build + "/compile_commands.json"
-	data, err := os.ReadFile(file)
-	if errors.Is(err, os.ErrNotExist) {
-		return nil // a project with nothing to compile has none
-	} else if err != nil {
-		return err
-	}
-	data = bytes.ReplaceAll(data, []byte(`"file": "../src/`), []byte(`"file": "`+p.Dir+"/src/")) // Meson's are relative
-	return os.WriteFile(file, p.UserPaths(data), 0o644)
 }
 
 // Build runs the build tool itself. Its job count is only a ceiling: the launcher shares out the cores.

@@ -58,7 +58,7 @@ func (meson) Configure(p *Project) (Step, error) {
 		},
 		Finish: func() (Findings, error) {
 			findings, err := mesonFindings(p)
-			return findings, errors.Join(err, nameUserFiles(p))
+			return findings, errors.Join(err, rewriteCompileCommands(p))
 		},
 	}, p.refuseDefines("prefix", "wrap_mode", "backend")
 }

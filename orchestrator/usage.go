@@ -25,7 +25,7 @@ type usage struct {
 	Compiled       []string // files of the source that a compile read
 	Linked         []string // files of the build tree that a link wrote
 	Embedding      []string // those that hold a file which the assembler read
-	Probed         []string // IDs of the nodes whose libraries configure copied, or linked in a probe
+	Probed         []string // IDs of the nodes whose libraries configure may have copied, inspected or linked
 	// Opaque is set if a compile's reads are not known.
 	Opaque bool
 	// StepStart is when the step began whose journal has not been absorbed.
@@ -87,6 +87,11 @@ func (b *builder) absorb(findings buildsys.Findings) (compiles []Compile, _ erro
 	for path := range sought {
 		if strings.HasPrefix(path, buildRoot) && (strings.HasSuffix(path, ".cmake") || strings.HasSuffix(path, "/CMakeLists.txt")) {
 			programs.add(hostfiles.ExecutedBy(path)...)
+			if strings.HasPrefix(path, sourceDir) && buildsys.InspectsBinaries(path) {
+				for _, dep := range b.visible {
+					probed.add(dep.node.ID)
+				}
+			}
 		}
 	}
 	for program := range programs {

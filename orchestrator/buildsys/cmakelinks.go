@@ -4,8 +4,10 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
+	"sync"
 )
 
 // OnlyLinks reports whether a built Ninja tree of CMake's has no way to run, copy
@@ -58,4 +60,16 @@ func isPlainInstallLine(p *Project, line string) bool {
 		return !strings.Contains(arguments, "RUNTIME_DEPENDENCIES")
 	}
 	return slices.Contains([]string{"if", "elseif", "else", "endif", "foreach", "endforeach", "set", "unset", "string", "list", "message"}, command)
+}
+
+var inspection = sync.OnceValue(func() *regexp.Regexp {
+	return regexp.MustCompile(`(?i)\bfile\s*\(\s*(MD5|SHA\w+|SIZE|READ_ELF)\s|\bfile\s*\([^)]*\sHEX\b|` +
+		`\bCOMMAND\s+"?(\$\{CMAKE_)?(nm|readelf|objdump|ldd|strings|md5sum|sha\d+sum)\b`)
+})
+
+// InspectsBinaries reports whether a CMake file has a command that looks inside a
+// binary file. Which one is known only to CMake, so it could be any dependency's library.
+func InspectsBinaries(script string) bool {
+	text, _ := os.ReadFile(script)
+	return inspection().Match(text)
 }

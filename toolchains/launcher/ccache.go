@@ -3,9 +3,12 @@ package launcher
 import (
 	"bytes"
 	"context"
+	"encoding/binary"
 	"os"
 	"slices"
 	"strings"
+
+	"golang.org/x/sys/unix"
 
 	"rockbuild/internal/digest"
 )
@@ -14,6 +17,22 @@ func (in *invocation) suitsCcache() bool {
 	return in.config.Ccache != "" && in.mode == compiling && !in.probe && !in.special && !in.verbose && in.Family != NVCC &&
 		len(in.sources) == 1 && len(in.inputs) == 0 && len(in.outputs()) == 1 &&
 		slices.Contains([]string{"c", "c++", "assembler-with-cpp"}, in.sources[0].language)
+}
+
+// awaitTwins waits while another node of this build directory runs the same compile, as
+// matrix cells do: side by side both would miss. Each compile locks one byte of an empty file.
+func (in *invocation) awaitTwins() (done func()) {
+	if len(in.config.Aliases) == 0 || in.config.CacheDir == "" {
+		return func() {}
+	}
+	file, err := os.OpenFile(in.config.CacheDir+"/compiling.lock", os.O_WRONLY|os.O_CREATE, 0o666)
+	if err != nil {
+		return func() {}
+	}
+	key := in.key(in.args, in.config.BuildDir)
+	place := unix.Flock_t{Type: unix.F_WRLCK, Start: int64(binary.LittleEndian.Uint64(key[:]) >> 2), Len: 1}
+	_ = unix.FcntlFlock(file.Fd(), unix.F_OFD_SETLKW, &place) // without locks it is only compiled twice
+	return func() { _ = file.Close() }
 }
 
 // throughCcache uses ccache's depend mode, in which a miss costs no second

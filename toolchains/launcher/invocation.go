@@ -107,12 +107,15 @@ func (in *invocation) execute() outcome {
 	}
 	request := in.request("")
 	_, request.Jobs = in.parallelism(in.args)
-	return inSlot(request, func(jobs int) outcome {
-		if in.suitsCcache() {
-			return in.throughCcache()
-		}
-		return in.runWhole(jobs)
-	})
+	if !in.suitsCcache() {
+		return inSlot(request, in.runWhole)
+	}
+	start := time.Now()
+	defer in.awaitTwins()()
+	waited := time.Since(start)
+	result := inSlot(request, func(int) outcome { return in.throughCcache() })
+	result.waited += waited
+	return result
 }
 
 // argv is the compiler's command line.

@@ -131,18 +131,32 @@ func (r *run) gatherInputs(ctx context.Context, t *task) error {
 	}
 
 	spec := specOf(node.Toolchain)
-	spec.Sysroot = "" // its files are host files, and its start files part of the compilers' digests
+	// The flags name a sysroot by its path: the host files of a build in another would still match.
 	c, cxx, link := spec.Flags()
 	list("C flags", c...)
 	list("C++ flags", cxx...)
 	list("linker flags", link...)
 	if t.toolchain != nil {
 		set("compiler", spec.Kind, t.toolchain.Version, t.toolchain.Digest().String())
+		set("place of the toolchain", placeOf(t.toolchain).String())
 	} else {
 		list("compiler", spec.Kind, spec.Root, spec.CC, spec.CXX) // its content is a dependency's output
 	}
 	t.ownInputs, t.sourceFiles = in, identity.Files
 	return nil
+}
+
+// placeOf tells apart two installations with the same compilers. Their headers and
+// packages may differ, and the host files of a build with the one say nothing of the other's.
+func placeOf(toolchain *toolchains.Toolchain) digest.Digest {
+	var places []string
+	for _, compiler := range toolchain.Compilers() {
+		places = append(places, realPath(compiler.Path))
+	}
+	if toolchain.Root != "" {
+		places = append(places, realPath(toolchain.Root))
+	}
+	return digest.OfStrings(places...)
 }
 
 // completeInputs adds the dependencies' outputs, all of which must be known.

@@ -3,6 +3,7 @@
 VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo unknown)
 GO = PATH="$$(scripts/find-go):$$PATH" go
 GO_BUILD = CGO_ENABLED=0 $(GO) build -trimpath -ldflags '-s -w -X main.release=$(VERSION)'
+DEMO_TESTS = test_basic test_arg_index_iterator test_temporary_storage_partitioning
 LINT_VERSION = v2.15.0
 LINT = .tools/golangci-lint-$(LINT_VERSION)/golangci-lint
 
@@ -13,7 +14,11 @@ build:
 
 demo: build
 	@scripts/need demo
-	bin/rockbuild run hiprand_tests
+	bin/rockbuild run hipcub hiprand_tests rocprim_tests $(DEMO_TESTS:%=--target rocprim_tests:%)
+	@echo
+	@echo "That built three of rocPRIM's test programs, in build/rocprim_tests/build/test/rocprim."
+	@echo "All of them take hours on 2 cores. This builds the rest, and resumes if it is stopped:"
+	@echo "  bin/rockbuild run rocprim_tests"
 
 test:
 	@scripts/need demo $(notdir $(wildcard scripts/packages/test*))

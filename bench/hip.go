@@ -12,7 +12,7 @@ import (
 // hip measures the real hiprand_tests chain. Nobody's time includes a download.
 func (b *bench) hip() {
 	origin := b.dir + "/origin"
-	write(origin+"/recipes.toml", "include = ['catalogue']\n")
+	write(origin+"/recipes.toml", "include = ['catalogue']\nsettings.pins = { rocrand = '5.3.3', hiprand = '5.3.3' }\n")
 	timed(origin, nil, b.binary, "fetch", "hiprand_tests", "--cache-dir", "cache")
 	prepare := func(home string) {
 		must(fsx.RemoveAll(home))

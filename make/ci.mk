@@ -1,27 +1,43 @@
 ACTIONLINT_VERSION = v1.7.12
 ACTIONLINT = .tools/actionlint-$(ACTIONLINT_VERSION)/actionlint
-MATRIX_CMAKE = .tools/matrix-cmake-3.16
-# The old CMake comes last, so that it stands in for nothing else.
-MATRIX = PATH="$$PATH:$(CURDIR)/$(MATRIX_CMAKE)/bin" bin/rockbuild matrix -f examples/matrix/recipes.toml
+# The old CMake releases come last, so that they stand in for nothing else.
+MATRIX_PATH = PATH="$$PATH:$(CURDIR)/.tools/cmake-3.16/bin:$(CURDIR)/.tools/cmake-3.21/bin:$(CURDIR)/.tools/compilers"
+MATRIX = $(MATRIX_PATH) bin/rockbuild matrix -f examples/matrix/recipes.toml
+OPENCL_MATRIX = $(MATRIX_PATH) bin/rockbuild matrix opencl_icd_loader --test
 
-.PHONY: bench-matrix matrix test-matrix matrix-tools lint-workflows
+.PHONY: bench-matrix matrix matrix-opencl test-matrix matrix-tools lint-workflows
 
 matrix: matrix-tools
 	$(MATRIX) $(MATRIX_FLAGS)
 
-# Between them, these cells have both values of every axis, and both families of compiler.
+# All cells but the 32-bit ones of GCC 7 and 9, for which conda-forge has no libraries.
+matrix-opencl: matrix-tools $(addprefix .tools/compilers/,gcc-7 gcc-9 clang-8 clang-11)
+	$(OPENCL_MATRIX) --cell '*-64bit-*,clang-*,gcc-11-*' $(MATRIX_FLAGS)
+
+# Each pair of cells has both values of most axes, and both families of compiler.
 test-matrix: matrix-tools
 	$(MATRIX) --cell 'gcc-11-*-Debug-*-32bit-BUILD_GMOCK=ON,clang-15-*-c++17-64bit-BUILD_GMOCK=OFF'
+	$(OPENCL_MATRIX) --cell 'gcc-11-*-c99-32bit-*=OFF,clang-13-*-c17-64bit-*=ON'
 
 bench-matrix: matrix-tools
 	@scripts/need bench
-	PATH="$$PATH:$(CURDIR)/$(MATRIX_CMAKE)/bin"; $(GO) run -trimpath ./bench -only matrix
+	$(MATRIX_PATH); $(GO) run -trimpath ./bench -only matrix
 
-matrix-tools: build $(MATRIX_CMAKE)/bin/cmake
+matrix-tools: build .tools/cmake-3.16/bin/cmake .tools/cmake-3.21/bin/cmake
 	@scripts/need matrix
 
-$(MATRIX_CMAKE)/bin/cmake:
-	micromamba create -y -q -p "$(CURDIR)/$(MATRIX_CMAKE)" -c conda-forge 'cmake=3.16'
+# Compilers that Debian 12 no longer has, under the names that Debian gave them.
+.tools/compilers/gcc-%:
+	micromamba create -q -y -p $(CURDIR)/.tools/gcc-$* -c conda-forge gxx_impl_linux-64=$*
+	mkdir -p $(@D)
+	ln -sf ../gcc-$*/bin/x86_64-conda-linux-gnu-g++ $(@D)/g++-$*
+	ln -sf ../gcc-$*/bin/x86_64-conda-linux-gnu-gcc $@
+
+.tools/compilers/clang-%:
+	micromamba create -q -y -p $(CURDIR)/.tools/clang-$* -c conda-forge clangxx=$*
+	mkdir -p $(@D)
+	ln -sf ../clang-$*/bin/clang++ $(@D)/clang++-$*
+	ln -sf ../clang-$*/bin/clang $@
 
 lint-workflows: $(ACTIONLINT)
 	$(ACTIONLINT) examples/ci/github*.yml

@@ -1,4 +1,4 @@
-# Other CMake releases and nvcc, from conda-forge.
+# Other CMake releases and nvcc, from conda-forge, and a current HIP, from Debian testing.
 
 CMAKE_RELEASES = 3.10 3.16 3.22 4
 TAGS += toolchains
@@ -17,3 +17,12 @@ test-toolchains: $(CMAKE_RELEASES:%=.tools/cmake-%/bin/cmake) .tools/cuda/bin/nv
 
 .tools/cuda/bin/nvcc:
 	micromamba create -q -y -p $(CURDIR)/.tools/cuda -c conda-forge cuda-version=13 cuda-nvcc-tools cuda-nvcc-impl cuda-cudart-dev cuda-cudart-static
+
+.PHONY: test-current-hip clean-testing
+test-current-hip: build
+	@scripts/need current-hip
+	scripts/in-debian-testing /mnt/scripts/check-current-hip
+
+# Its files belong to root.
+clean-testing:
+	$$([ "$$(id -u)" = 0 ] || echo sudo) rm -rf --one-file-system .tools/debian-testing

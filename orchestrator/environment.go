@@ -88,7 +88,7 @@ func (b *builder) installLauncher() error {
 		CacheDir: b.project.CacheDir, CompileMemory: t.node.Resources.CompileMemory, Programs: map[string]digest.Stamp{},
 	}
 	for _, compiler := range t.toolchain.Compilers() {
-		for _, path := range []string{compiler.Path, compiler.Backend} {
+		for _, path := range append([]string{compiler.Path}, compiler.Programs...) {
 			config.Programs[path] = launcher.StampOf(path)
 		}
 	}

@@ -106,4 +106,5 @@ type Compile struct {
 	Seconds    float64 `json:"seconds"`
 	PeakMemory int64   `json:"peak_memory"`
 	Cached     bool    `json:"cached,omitempty"`
+	Whole      bool    `json:"whole,omitempty"` // a GPU compile that was not split by target
 }

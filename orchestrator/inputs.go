@@ -21,7 +21,7 @@ import (
 
 // stepsVersion is part of every key. Raise it with any change to commands,
 // environment, launcher or relocation that can change a stage's bytes.
-const stepsVersion = "2"
+const stepsVersion = "3"
 
 var generatedVersion = sync.OnceValue(func() string {
 	return stepsVersion + "-" + digest.OfStrings(toolchains.CMakeTemplates()...).Short()

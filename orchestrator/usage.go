@@ -72,7 +72,10 @@ func (b *builder) absorb(findings buildsys.Findings) (compiles []Compile, _ erro
 		}
 		if record.Kind == launcher.Compile && !record.Probe {
 			compiled.add("") // even a generated source leaves an object
-			compiles = append(compiles, Compile{string(b.userPaths([]byte(record.Source))), record.Duration.Seconds(), record.PeakMemory, record.Cached})
+			compiles = append(compiles, Compile{
+				Source: string(b.userPaths([]byte(record.Source))), Seconds: record.Duration.Seconds(),
+				PeakMemory: record.PeakMemory, Cached: record.Cached, Whole: record.Whole,
+			})
 		}
 	})
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {

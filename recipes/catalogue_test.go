@@ -21,7 +21,7 @@ func catalogue(t testing.TB) *File {
 func TestCatalogueIsDescribed(t *testing.T) {
 	f := catalogue(t)
 	equal(t, strings.Join(f.Names(), " "), "benchmark bzip2 elfutils googletest hipcub hipcub_tests hiprand hiprand_tests libdrm numactl "+
-		"opencl_headers opencl_icd_loader rocm-cmake rocm_smi_lib rocprim rocprim_tests rocrand rocrand_tests rocthrust rocthrust_tests xz zlib zstd")
+		"opencl_headers opencl_icd_loader rocm-cmake rocm_smi_lib rocprim rocprim_tests rocrand rocrand_tests rocthrust rocthrust_tests sqlite xz zlib zstd")
 	equal(t, f.DefaultNames(), nil)
 	for _, name := range f.Names() {
 		info, err := f.Describe(name)
@@ -31,6 +31,10 @@ func TestCatalogueIsDescribed(t *testing.T) {
 		for _, release := range info.Releases {
 			if release.License == "" || release.SHA256 == "" || release.Version == "" {
 				t.Errorf("%s: %+v", name, release)
+			}
+			// CI can build exactly what Debian carries.
+			if release.NeverBuilt == strings.HasPrefix(release.Source, "apt:") {
+				t.Errorf("%s %s from %s: never_built is %v", name, release.Version, release.Source, release.NeverBuilt)
 			}
 		}
 	}
@@ -47,10 +51,16 @@ func TestCatalogueOnDiskEqualsEmbedded(t *testing.T) {
 
 func TestHIPChoosesTheReleases(t *testing.T) {
 	f := catalogue(t)
-	for hip, want := range map[string][3]string{"5.2.21153-0": {"5.4.0", "5.3.3", "5.7.1"}, "7.1.0-abc": {"7.2.3", "7.2.3", "7.2.3"}} {
+	for hip, want := range map[string][4]string{
+		"5.2.21153-0": {"5.4.0", "5.7.1", "5.7.1", "5.7.1"},
+		"6.4.43484":   {"6.3.2", "5.7.1", "6.4.3", "6.4.4"},
+		"7.1.0-abc":   {"7.2.3", "7.2.3", "7.2.3", "7.2.3"},
+	} {
 		m := machine{"hip": hip, "cmake": "3.25.1"}
 		all := resolve(t, f, Settings{}, m, f.Names()...)
-		for i, names := range []string{"rocm-cmake", "rocrand hiprand rocrand_tests hiprand_tests", "rocprim hipcub rocthrust rocprim_tests hipcub_tests rocthrust_tests"} {
+		for i, names := range []string{
+			"rocm-cmake", "rocrand rocrand_tests hiprand hiprand_tests", "rocprim hipcub rocprim_tests hipcub_tests", "rocthrust rocthrust_tests",
+		} {
 			for name := range strings.FieldsSeq(names) {
 				equal(t, all[name].Version, want[i])
 			}
@@ -58,7 +68,9 @@ func TestHIPChoosesTheReleases(t *testing.T) {
 		// A node is the same whatever is asked for with it, or it would be built twice.
 		for _, name := range f.Names() {
 			for id, n := range resolve(t, f, Settings{}, m, name) {
-				if !reflect.DeepEqual(n, all[id]) {
+				if hip[0] == '6' && strings.HasPrefix(name, "rocrand") && strings.HasPrefix(id, "rocrand") {
+					equal(t, n.Version, "6.4.3") // hipRAND, which has no 6.4, does not hold it back
+				} else if !reflect.DeepEqual(n, all[id]) {
 					t.Errorf("with HIP %s, %s for %s is %+v, not %+v", hip, id, name, n, all[id])
 				}
 			}
@@ -84,6 +96,18 @@ func TestTestsNodes(t *testing.T) {
 	equal(t, []string{newest.Source.Owner, newest.Source.Subdir, newest.Source.Folders[0]}, []string{"rocprim", "projects/rocprim", "shared"})
 }
 
+func TestWhatROCm7AsksFor(t *testing.T) {
+	f := catalogue(t)
+	nodes := resolve(t, f, Settings{Options: map[string]bool{"benchmark": true}}, machine{"hip": "7.2"}, "rocrand", "rocthrust_tests")
+	equal(t, nodes["benchmark"].Version, "1.9.1")
+	equal(t, slices.Contains(nodes["rocthrust_tests"].RuntimeDeps, "sqlite"), true)
+	equal(t, nodes["rocthrust"].Defines["BUILD_BENCHMARKS"], "ON")
+	_, err := f.Resolve([]string{"rocrand"}, Settings{
+		Options: map[string]bool{"benchmark": true}, Pins: map[string]string{"rocrand": "7.2.3", "benchmark": "1.7.1"},
+	}, nil)
+	equal(t, strings.Contains(err.Error(), "needs benchmark >= 1.9.1"), true)
+}
+
 func TestDebianProfileNeedsOnlyApt(t *testing.T) {
 	f := catalogue(t)
 	profile, err := f.Profile("debian")
@@ -106,8 +130,8 @@ func TestLoaderMatrix(t *testing.T) {
 	}
 	equal(t, counts, map[string]int{
 		"gcc-7 3.16 Unix Makefiles": 16, "clang-8 3.16 Unix Makefiles": 16,
-		"gcc-9 3.21.2 Ninja Multi-Config": 12, "gcc-11 3.21.2 Ninja Multi-Config": 12,
-		"clang-11 3.21.2 Ninja Multi-Config": 12, "clang-13 3.21.2 Ninja Multi-Config": 12,
+		"gcc-9 3.21 Ninja Multi-Config": 12, "gcc-11 3.21 Ninja Multi-Config": 12,
+		"clang-11 3.21 Ninja Multi-Config": 12, "clang-13 3.21 Ninja Multi-Config": 12,
 	})
 	equal(t, cells[0].Name, "gcc-7-cmake3.16-Makefiles-Debug-c99-32bit-test=true-CMAKE_C_EXTENSIONS=ON")
 	graph, _, err := f.ResolveMatrix(cells, Settings{}, nil)

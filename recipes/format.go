@@ -63,6 +63,8 @@ type body struct {
 	} `toml:"prebuilt" onfault:"SourceFault"`
 	// SourceFault is set once the reason for an incomplete source is reported.
 	SourceFault bool
+	// NeverBuilt marks a release that its recipe's author could not try.
+	NeverBuilt *bool `toml:"never_built"`
 
 	BuildDeps      []need   `toml:"build_deps"`
 	RuntimeDeps    []need   `toml:"runtime_deps"`

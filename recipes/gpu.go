@@ -10,6 +10,8 @@ import (
 // native stands for the GPUs of this machine.
 const native = "native"
 
+const spirv = "amdgcnspirv"
+
 // A gpuTable maps each target to its families.
 type gpuTable map[string][]string
 
@@ -32,6 +34,9 @@ func builtinGPUs() gpuTable {
 		{"gfx1150 gfx1151 gfx1152 gfx1153", "igpu-all gfx115X-all gfx115X-igpu"},
 		{"gfx1200 gfx1201", "dgpu-all gfx120X-all"},
 		{"gfx1250", "dcgpu-all gfx125X-all gfx125X-dcgpu"},
+		// Code for a generic target runs on a whole generation, and SPIR-V is compiled when the program starts.
+		{"gfx9-generic gfx9-4-generic gfx10-1-generic gfx10-3-generic gfx11-generic gfx12-generic gfx12-5-generic", ""},
+		{spirv, ""},
 	} {
 		for target := range strings.FieldsSeq(row[0]) {
 			table[target] = strings.Fields(row[1])
@@ -43,7 +48,7 @@ func builtinGPUs() gpuTable {
 // kindOf returns the kind of toolchain that compiles for a target.
 func kindOf(target string) string {
 	switch {
-	case strings.HasPrefix(target, "gfx"):
+	case strings.HasPrefix(target, "gfx"), target == spirv:
 		return hipKind
 	case strings.HasPrefix(target, "sm_"):
 		return cudaKind
@@ -66,6 +71,9 @@ func (t gpuTable) members(word string) (targets []string) {
 		if len(feature) != len(base)+1 || base != "xnack" && base != "sramecc" || i > 0 && strings.HasPrefix(features[i-1], base) {
 			return nil
 		}
+	}
+	if name == spirv && len(features) > 0 {
+		return nil
 	}
 	if number, ok := strings.CutPrefix(name, "sm_"); ok && madeOf(strings.TrimRight(number, "af"), digits) && len(parts) == 1 {
 		return []string{name}
@@ -91,7 +99,7 @@ func (t gpuTable) check(words []string, at Position, problems *Problems) {
 		switch name := processor(word); {
 		case word == native || t.members(word) != nil:
 		case t.members(name) != nil:
-			problems.add(at, "GPU target %q has a bad feature. An AMD target takes :xnack and :sramecc, each once and with + or -.", word)
+			problems.add(at, "GPU target %q has a bad feature. A gfx target takes :xnack and :sramecc, each once and with + or -.", word)
 		default:
 			known := slices.Concat(append(slices.Collect(maps.Values(t)), sortedKeys(t))...)
 			hint := suggestion{name, slices.Values(known), "Name a target such as gfx90a or sm_90, or a family such as gfx103X-all."}

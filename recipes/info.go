@@ -21,6 +21,7 @@ type Info struct {
 // A Release is what one version of a recipe declares. Dependencies and tools keep their constraints.
 type Release struct {
 	Version     string   `json:"version,omitempty"`
+	NeverBuilt  bool     `json:"never_built,omitempty"`
 	License     string   `json:"license,omitempty"`
 	Source      string   `json:"source"` // a path, addresses, or REPOSITORY@COMMIT
 	SHA256      string   `json:"sha256,omitempty"`
@@ -44,7 +45,7 @@ func (f *File) Describe(name string) (Info, error) {
 	for _, v := range r.defaults {
 		source := plain.sourceOf(v)
 		release := Release{
-			Version: v.version, License: v.License, System: cmp.Or(v.System, CMake), Toolchain: cmp.Or(v.Toolchain.Name, hostKind),
+			Version: v.version, NeverBuilt: isTrue(v.NeverBuilt), License: v.License, System: cmp.Or(v.System, CMake), Toolchain: cmp.Or(v.Toolchain.Name, hostKind),
 			Source:    cmp.Or(v.Prebuilt.Path, source.Path, strings.Join(source.URLs, " "), source.Git+"@"+source.Rev),
 			BuildDeps: spell(v.BuildDeps), RuntimeDeps: spell(v.RuntimeDeps), Tools: spell(v.Tools), Provides: refNames(v.Provides),
 		}

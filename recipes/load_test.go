@@ -159,7 +159,7 @@ build_deps = ["lib", "rocrand_tests"]
 	equal(t, nodes["googletest"].Source, Source{Owner: "googletest", Path: absolute(t, "gtest")})
 	source := nodes["rocrand_tests"].Source
 	equal(t, source.URLs, []string{"https://example.com/mirror.tar.gz"})
-	equal(t, source.SHA256.Short(), "b0aae79dce7f")
+	equal(t, source.SHA256.Short(), "885cd905bbd2")
 	equal(t, source.Patches, []Patch{{"mine.patch", []byte("text")}})
 	equal(t, nodes["rocrand"].Defines["BUILD_HIPRAND"]+" "+nodes["rocrand"].Defines["BUILD_TEST"], "ON OFF")
 	equal(t, f.providers["GTest"], "app")

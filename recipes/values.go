@@ -84,7 +84,10 @@ func (o origin) check(kind, text string) (string, error) {
 		return must(doublestar.ValidatePattern(text) && filepath.IsLocal(text), `a relative pattern such as "lib/**/*.so"`)
 	case "url":
 		scheme, rest, _ := strings.Cut(text, ":")
-		ok := scheme == "apt" && isName(rest) || slices.Contains([]string{"https", "http", "file"}, scheme) && strings.HasPrefix(rest, "//")
+		if name, suite, hasSuite := strings.Cut(rest, "/"); scheme == "apt" {
+			return must(isName(name) && (!hasSuite || isName(suite)), "apt:SOURCE-PACKAGE or apt:SOURCE-PACKAGE/SUITE, such as apt:rocprim/trixie")
+		}
+		ok := slices.Contains([]string{"https", "http", "file"}, scheme) && strings.HasPrefix(rest, "//")
 		return must(ok && !strings.ContainsFunc(text, unicode.IsControl), "an address that starts with apt:, https:// or file://")
 	case "git":
 		if text == "" || text[0] == '-' {

@@ -6,7 +6,9 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"path"
 	"regexp"
+	"slices"
 	"strings"
 
 	"rockbuild/internal/tree"
@@ -18,21 +20,47 @@ type Difference struct {
 	Cause string `json:"cause"` // the likely one
 }
 
-// A Build is a stage, with the build directory that it was made in.
-type Build struct{ Dir, BuildDir string }
+// A Build is a stage or a build tree, with the build directory that it was made in.
+type Build struct {
+	Dir, BuildDir string
+	// IsTree limits the comparison to binaries, since a build system's own files name their directory.
+	IsTree bool
+}
+
+func (b Build) scan() (tree.Manifest, error) {
+	if !b.IsTree {
+		return tree.Scan(b.Dir, nil)
+	}
+	files, err := tree.Scan(b.Dir, func(name string, isDir bool) bool {
+		return isDir && slices.Contains([]string{"CMakeFiles", "meson-private"}, path.Base(name))
+	})
+	return slices.DeleteFunc(files, func(entry tree.Entry) bool { return !entry.Kind.HasContent() || !isBinary(b.Dir+"/"+entry.Path) }), err
+}
+
+// isBinary reports whether a file is a program, an object or a library.
+func isBinary(name string) bool {
+	file, err := os.Open(name)
+	if err != nil {
+		return false
+	}
+	defer file.Close()
+	var magic [4]byte
+	_, err = io.ReadFull(file, magic[:])
+	return err == nil && (string(magic[:]) == elf.ELFMAG || string(magic[:]) == "!<ar")
+}
 
 // Compare lists what differs between two builds of one node.
 func Compare(first, second Build) (differences []Difference, _ error) {
-	before, err := tree.Scan(first.Dir, nil)
+	before, err := first.scan()
 	if err != nil {
 		return nil, err
 	}
-	after, err := tree.Scan(second.Dir, nil)
+	after, err := second.scan()
 	if err != nil {
 		return nil, err
 	}
 	for _, change := range tree.Diff(before, after) {
-		cause := "only one build installs it: its name may hold a time or a random number"
+		cause := "only one build has it: its name may hold a time or a random number"
 		switch {
 		case change.Old.Kind == tree.Symlink && change.New.Kind == tree.Symlink:
 			cause = fmt.Sprintf("it links to %s in one build and to %s in the other", change.Old.Target, change.New.Target)
@@ -60,7 +88,6 @@ func likelyCause(first, second Build, name string) string {
 		return "it holds the path of the build directory: " + textAround(a, bytes.Index(a, []byte(first.BuildDir)))
 	}
 	if section, ok := differingSection(a, b); ok {
-
 		return "in section " + section.name + ", " + describeBytes(section.first, section.second)
 	}
 	return describeBytes(a, b)

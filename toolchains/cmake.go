@@ -187,7 +187,7 @@ func (t *Toolchain) CMakeFlags(s *CMakeSettings) map[string]string {
 	flags := map[string]string{"CMAKE_C_FLAGS": shellquote.Join(c...), "CMAKE_CXX_FLAGS": shellquote.Join(cxx...)}
 	switch t.Kind {
 	case HIP:
-		flags["CMAKE_HIP_FLAGS"] = shellquote.Join(slices.Concat(t.GPU.Flags, cxx)...)
+		flags["CMAKE_HIP_FLAGS"] = shellquote.Join(slices.Concat(t.GPU.HIPFlags, cxx)...)
 	case CUDA:
 		flags["CMAKE_CUDA_FLAGS"] = shellquote.Join(forHostCompiler(cxx)...)
 	}

@@ -15,29 +15,42 @@ import (
 // A Compiler is one driver of a toolchain.
 type Compiler struct {
 	launcher.Compiler
-	Path    string
-	Version string
-	Backend string   // the first program that the driver runs: cc1plus, or the clang behind hipcc
-	Loads   []string // names of the shared libraries that its programs need
-	Flags   []string // what the clang behind hipcc needs to find HIP
+	Path     string
+	Version  string
+	Backend  string   // the first program that the driver runs: cc1plus, or the clang behind hipcc
+	Programs []string // all that it runs
+	Loads    []string // names of the shared libraries that its programs need
 	// Digest covers the content of the driver, the programs and start files
 	// behind it, and for HIP the device bitcode and headers.
 	Digest digest.Digest
 }
 
-// compiler identifies the driver at path by asking what it would run for a language.
-func (f *Finder) compiler(path, language string, flags, env []string) (Compiler, error) {
+// A driverQuery says which driver to identify, and how it is run.
+type driverQuery struct {
+	path, language string
+	flags, env     []string
+	hipRoot        string // for the language hip
+}
+
+// compiler identifies a driver by asking what it would run for a language.
+func (f *Finder) compiler(q driverQuery) (Compiler, error) {
+	var hipFlags []string
+	if q.language == "hip" && filepath.Base(q.path) != "hipcc" {
+		hipFlags = clangHIPFlags(q.hipRoot)
+		q.flags = slices.Concat(hipFlags, q.flags)
+	}
 	// clang takes its C++ library from the newest GCC that it sees.
 	installedGCCs, _ := filepath.Glob("/usr/lib/gcc/*/*/crtbegin.o")
-	question := slices.Concat([]string{"compiler", path, language}, flags, env, installedGCCs)
-	compiler, sum, err := remember(f, question, func() (Compiler, []string, error) {
-		return interrogate(path, language, flags, env)
-	})
-	compiler.Digest = sum
+	question := slices.Concat([]string{"compiler", q.path, q.language, q.hipRoot}, q.flags, q.env, installedGCCs)
+	compiler, sum, err := remember(f, question, q.interrogate)
+	if compiler.Digest = sum; compiler.Family == launcher.Clang {
+		compiler.HIPFlags = hipFlags
+	}
 	return compiler, err
 }
 
-func interrogate(path, language string, flags, env []string) (Compiler, []string, error) {
+func (q driverQuery) interrogate() (Compiler, []string, error) {
+	path, language, flags, env := q.path, q.language, q.flags, q.env
 	driver := func(args ...string) (string, error) {
 		return ask(env, slices.Concat([]string{path}, flags, args)...)
 	}
@@ -63,14 +76,18 @@ func interrogate(path, language string, flags, env []string) (Compiler, []string
 	if len(programs) > 0 {
 		compiler.Backend = programs[0]
 	}
-	libraries := sharedLibraries(env, programs...)
+	if language == "hip" {
+		programs = append(programs, offloadPrograms(compiler.Backend)...)
+	}
+	compiler.Programs = slices.Compact(slices.Sorted(slices.Values(programs)))
+	libraries := sharedLibraries(env, compiler.Programs...)
 	compiler.Loads = baseNames(libraries)
 	files = slices.Concat(files, programs, slices.DeleteFunc(libraries, isGeneralLibrary), []string{path})
 	if language == "hip" {
 		if filepath.Base(path) == "hipcc" {
 			compiler.Family = launcher.HIPCC
 		}
-		files = append(files, hipFiles(path, files)...)
+		files = append(files, hipFiles(q.hipRoot, files)...)
 	}
 	return compiler, files, nil
 }
@@ -109,6 +126,10 @@ func jobFiles(output string, compiler *Compiler) (programs, files []string) {
 			if path, err := lookFrom(strings.TrimSpace(driver)); err == nil {
 				files = append(files, path)
 			}
+		}
+		if config, ok := strings.CutPrefix(line, "Configuration file: "); ok { // which may include those beside it
+			beside, _ := filepath.Glob(filepath.Join(filepath.Dir(config), "*.cfg"))
+			files = append(append(files, beside...), strings.TrimSpace(config))
 		}
 		words, err := shellquote.Split(line)
 		if err != nil || len(words) == 0 || line[0] != ' ' {

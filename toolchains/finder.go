@@ -64,6 +64,8 @@ func (e *MissingError) Packages() string {
 		return "hipcc libamdhip64-dev rocm-device-libs"
 	case "autoreconf":
 		return "autoconf automake libtool"
+	case "tclsh":
+		return "tcl"
 	case "objcopy":
 		return "binutils"
 	}
@@ -100,7 +102,7 @@ type remembered[T any] struct {
 
 // remember returns ask's answer to a question, with a digest of the content of the files that ask names.
 func remember[T any](f *Finder, question []string, ask func() (T, []string, error)) (T, digest.Digest, error) {
-	const format = "toolchain answer 1"
+	const format = "toolchain answer 2"
 	path := filepath.Join(f.CacheDir, digest.OfStrings(append(question, format)...).String())
 	known, err := fsx.ReadJSON[remembered[T]](path)
 	if err != nil || len(known.Files) == 0 || !f.unchanged(known.Files) {

@@ -17,32 +17,8 @@ import (
 	"rockbuild/toolchains/launcher"
 )
 
-const (
-	defaultROCm = "/opt/rocm"
-	// anyTarget is known to every HIP release. Naming a target keeps hipcc from looking at the machine's GPUs.
-	anyTarget = "gfx906"
-)
-
-// hipCompiler names the C++ compiler of a HIP toolchain.
-func (f *Finder) hipCompiler(spec Spec) string {
-	switch _, err := f.LookPath("hipcc"); {
-	case spec.CXX != "":
-		return spec.CXX
-	case spec.Root != "":
-		return filepath.Join(spec.Root, "bin/hipcc")
-	case spec.Stage == "" && err != nil && fsx.Exists(defaultROCm+"/bin/hipcc"):
-		return defaultROCm + "/bin/hipcc"
-	}
-	return "hipcc"
-}
-
-func hipRoot(spec Spec, compiler string) string {
-	if spec.Root != "" {
-		return filepath.Join(spec.Stage, spec.Root)
-	}
-	real, _ := filepath.EvalSymlinks(compiler)
-	return filepath.Dir(filepath.Dir(cmp.Or(real, compiler)))
-}
+// anyTarget is known to every HIP release. Naming a target keeps hipcc from looking at the machine's GPUs.
+const anyTarget = "gfx906"
 
 func (t *Toolchain) hipEnv(targets []string) []string {
 	env := []string{"HIP_PLATFORM=amd", "HCC_AMDGPU_TARGET=" + cmp.Or(strings.Join(targets, ","), anyTarget)}
@@ -52,10 +28,50 @@ func (t *Toolchain) hipEnv(targets []string) []string {
 	return env
 }
 
+// clangHIPFlags tells a plain clang where HIP is. Left alone it guesses, and may take another installation.
+func clangHIPFlags(root string) (flags []string) {
+	if version := installedHIPVersion(root); version != "" {
+		flags = append(flags, "--hip-version="+version)
+	}
+	// Debian 12 has the device libraries in lib/ARCHITECTURE, and TheRock in lib/llvm.
+	for _, pattern := range []string{"amdgcn/bitcode", "lib/*/amdgcn/bitcode", "lib/llvm/lib/clang/*/lib/amdgcn/bitcode"} {
+		if dirs, _ := fs.Glob(os.DirFS(root), pattern); len(dirs) > 0 {
+			return append(flags, "--rocm-path="+root, "--hip-device-lib-path="+filepath.Join(root, dirs[0]))
+		}
+	}
+	return append(flags, "--hip-path="+root) // with --rocm-path, it would not look for them among its own files
+}
+
+// installedHIPVersion reads the version file of a root, if it has one.
+func installedHIPVersion(root string) string {
+	for _, name := range []string{"share/hip/version", "bin/.hipVersion"} {
+		data, _ := os.ReadFile(filepath.Join(root, name))
+		var parts []string
+		for _, part := range []string{"MAJOR", "MINOR", "PATCH"} {
+			_, rest, _ := strings.Cut(string(data), "HIP_VERSION_"+part+"=")
+			number, _, _ := strings.Cut(rest, "\n")
+			parts = append(parts, strings.TrimSpace(number))
+		}
+		if version := versionIn(strings.Join(parts, ".")); version != "" {
+			return version
+		}
+	}
+	return ""
+}
+
+// offloadPrograms lists the programs beside a clang that either offload driver may run. The new one starts some out of sight.
+func offloadPrograms(clang string) (programs []string) {
+	for _, name := range []string{"lld", "ld.lld", "clang-offload-bundler", "clang-linker-wrapper", "llvm-offload-binary", "clang-offload-packager"} {
+		if path, err := lookIn(name, filepath.Dir(clang)); err == nil {
+			programs = append(programs, path)
+		}
+	}
+	return programs
+}
+
 // hipFiles lists what a HIP compiler reads beyond the files of one job: the
 // scripts behind hipcc, the bitcode of every target, and HIP's headers.
-func hipFiles(compiler string, jobFiles []string) (files []string) {
-	root := hipRoot(Spec{}, compiler)
+func hipFiles(root string, jobFiles []string) (files []string) {
 	dirs := []string{filepath.Join(root, "include/hip")}
 	for _, file := range jobFiles {
 		if strings.HasSuffix(file, ".bc") && !slices.Contains(dirs, filepath.Dir(file)) {
@@ -79,7 +95,7 @@ func hipFiles(compiler string, jobFiles []string) (files []string) {
 }
 
 func (f *Finder) askHIP(t *Toolchain, args ...string) (string, error) {
-	return f.askCompiler(t, t.Cxx, slices.Concat(t.CXXFlags, args)...)
+	return f.askCompiler(t, t.Cxx, slices.Concat(t.Cxx.HIPFlags, t.CXXFlags, args)...)
 }
 
 // findHIPClang completes a toolchain with its version and the clang behind hipcc, because CMake's language HIP refuses hipcc.
@@ -98,7 +114,7 @@ func (f *Finder) findHIPClang(t *Toolchain) (err error) {
 	_, command, _ := strings.Cut(output, "hipcc-cmd: ")
 	command, _, _ = strings.Cut(command, "\n")
 	words, _ := shellquote.Split(command)
-	t.GPU.Flags = slices.DeleteFunc(words, func(word string) bool {
+	t.GPU.HIPFlags = slices.DeleteFunc(words, func(word string) bool {
 		name, _, _ := strings.Cut(word, "=")
 		return !slices.Contains([]string{"--rocm-path", "--hip-path", "--hip-version", "--hip-device-lib-path"}, name)
 	})
@@ -106,7 +122,11 @@ func (f *Finder) findHIPClang(t *Toolchain) (err error) {
 }
 
 func (f *Finder) hipVersion(t *Toolchain) (string, error) {
-	output, err := f.askHIP(t, "--version", "-v")
+	question := "-v" // with --version, clang does not name its HIP
+	if t.Cxx.Family == launcher.HIPCC {
+		question = "--version"
+	}
+	output, err := f.askHIP(t, question)
 	for _, label := range []string{"HIP version: ", "Found HIP installation: "} {
 		if _, rest, ok := strings.Cut(output, label); ok {
 			line, _, _ := strings.Cut(rest, "\n")
@@ -123,7 +143,20 @@ func (f *Finder) checkHIPTarget(t *Toolchain, target string) error {
 		complaint, _, _ = strings.Cut(complaint, ";")
 		return fmt.Errorf("HIP %s says: %s", t.Version, complaint)
 	}
+	if err == nil && target == "amdgcnspirv" {
+		return t.checkSPIRV()
+	}
 	return err
+}
+
+// checkSPIRV tries a compile, because clang accepts the target whether or not the translator is installed.
+// The answer is not remembered: installing the translator changes no file of the compiler's.
+func (t *Toolchain) checkSPIRV() error {
+	args := []string{"--offload-arch=amdgcnspirv", "-nogpuinc", "-c", "-x", "hip", os.DevNull, "-o", os.DevNull}
+	if _, err := ask(t.probeEnv(), slices.Concat([]string{t.Cxx.Path}, t.Cxx.HIPFlags, t.CXXFlags, args)...); err != nil {
+		return fmt.Errorf("%w. SPIR-V needs the llvm-spirv that belongs to clang %s", err, t.Cxx.Version)
+	}
+	return nil
 }
 
 // amdTargets reads what the kernel's driver publishes.

@@ -105,11 +105,15 @@ func (t *Toolchain) Env(targets []string) []string {
 func (f *Finder) Find(spec Spec) (*Toolchain, error) {
 	return f.toolchains.Do(fmt.Sprintf("%q", fmt.Sprint(spec)), func() (*Toolchain, error) {
 		t := &Toolchain{Spec: spec, Memo: f.Memo}
-		cxxName, language := cmp.Or(spec.CXX, "c++"), "c++"
+		var cxx string
+		var err error
+		language := "c++"
 		if spec.Kind == HIP {
-			cxxName, language = f.hipCompiler(spec), "hip"
+			language = "hip"
+			cxx, t.Root, err = f.locateHIP(spec)
+		} else {
+			cxx, err = f.locate(spec, cmp.Or(spec.CXX, "c++"), spec.CXX != "")
 		}
-		cxx, err := f.locate(spec, cxxName, spec.CXX != "" || spec.Kind == HIP)
 		if err != nil {
 			return nil, err
 		}
@@ -117,17 +121,14 @@ func (f *Finder) Find(spec Spec) (*Toolchain, error) {
 		if err != nil {
 			return nil, err
 		}
-		if spec.Kind == HIP {
-			t.Root = hipRoot(spec, cxx)
-		}
 		cFlags, cxxFlags, linkFlags := spec.Flags()
 		var group errgroup.Group
 		group.Go(func() (err error) {
-			t.C, err = f.compiler(cc, "c", slices.Concat(cFlags, linkFlags), t.probeEnv())
+			t.C, err = f.compiler(driverQuery{cc, "c", slices.Concat(cFlags, linkFlags), t.probeEnv(), ""})
 			return err
 		})
 		group.Go(func() (err error) {
-			t.Cxx, err = f.compiler(cxx, language, slices.Concat(cxxFlags, linkFlags), t.probeEnv())
+			t.Cxx, err = f.compiler(driverQuery{cxx, language, slices.Concat(cxxFlags, linkFlags), t.probeEnv(), t.Root})
 			return err
 		})
 		if err := group.Wait(); err != nil {

@@ -48,7 +48,7 @@ func (a *app) infoCommand() *cobra.Command {
 			list := func(items []string) string { return strings.Join(items, ", ") }
 			output.Table(command.OutOrStdout(), slices.DeleteFunc([][]string{
 				{"Name", info.Name}, {"Description", info.Description}, {"Homepage", info.Homepage}, {"Licence", info.License},
-				{"Defined at", info.Position}, {"Release", info.Version}, {"All releases", releasesOf(info)},
+				{"Defined at", info.Position}, {"Release", releaseLabel(info.Release)}, {"All releases", releasesOf(info)},
 				{"Source", info.Source}, {"SHA-256", info.SHA256}, {"Patches", list(info.Patches)},
 				{"Build system", string(info.System)}, {"Toolchain", info.Toolchain}, {"Tools", list(info.Tools)},
 				{"GPU targets", list(targets)}, {"Options", list(options)}, {"Provides", list(info.Provides)},

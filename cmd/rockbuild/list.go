@@ -39,7 +39,14 @@ func (a *app) listCommand() *cobra.Command {
 func releasesOf(info recipes.Info) string {
 	var versions []string
 	for _, release := range info.Releases {
-		versions = append(versions, release.Version)
+		versions = append(versions, releaseLabel(release))
 	}
 	return strings.Join(versions, ", ")
+}
+
+func releaseLabel(release recipes.Release) string {
+	if release.NeverBuilt {
+		return strings.TrimSpace(release.Version + " (never built)")
+	}
+	return release.Version
 }

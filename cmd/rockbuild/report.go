@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"github.com/dustin/go-humanize"
+	"github.com/dustin/go-humanize/english"
 	"github.com/spf13/cobra"
 
 	"rockbuild/cmd/rockbuild/output"
@@ -106,6 +107,10 @@ func printReport(r *reports.Report, top int) {
 	if !r.Inferred {
 		totals = append(totals, []string{"Cache hits", fmt.Sprintf("%d of %d nodes, %d of %d compiles",
 			r.States[orchestrator.Cached], len(r.Nodes)-r.States[orchestrator.Current], r.CachedCompiles, r.Compiles)})
+	}
+	if r.WholeCompiles > 0 {
+		totals = append(totals, []string{"Not split", fmt.Sprintf("%s ran whole, for all targets at once; %d of them came from the cache",
+			english.Plural(r.WholeCompiles, "GPU compile", ""), r.CachedWholeCompiles)})
 	}
 	if step := r.Largest; step != nil {
 		totals = append(totals, []string{"Peak memory", fmt.Sprintf("%s in one process (%s %s)", memoryText(step.PeakMemory), step.Node, step.Name)})

@@ -22,7 +22,8 @@ import (
 )
 
 func (a *app) verifyCommand() *cobra.Command {
-	return &cobra.Command{
+	var targets []string
+	command := &cobra.Command{
 		Use:   "verify [NAME...]",
 		Short: "Build twice without any cache, and list the files that differ",
 		Long: `Builds the recipes and what they need twice, with no cache of any kind, varying the
@@ -30,8 +31,10 @@ build directory and its length, the time, umask, locale, time zone and job count
 If a file differs, it names the likely cause, keeps both builds and exits with 1.`,
 		Example:           "  rockbuild verify hiprand --build-type RelWithDebInfo",
 		ValidArgsFunction: a.completeRecipes,
-		RunE:              func(command *cobra.Command, names []string) error { return a.verify(command.Context(), names) },
+		RunE:              func(command *cobra.Command, names []string) error { return a.verify(command.Context(), names, targets) },
 	}
+	command.Flags().StringSliceVar(&targets, "target", nil, "`[NAME:]TARGET`: build only these targets of NAME, and compare the binaries in its build tree")
+	return command
 }
 
 // A variation is the circumstances of one of verify's builds.
@@ -42,8 +45,20 @@ type variation struct {
 	env   []string
 }
 
-func (a *app) verify(ctx context.Context, names []string) error {
+// output is what a node left: its stage, or its build tree if only some targets were built.
+func (v variation) output(id string, partial bool) stage.Build {
+	if partial {
+		return stage.Build{Dir: v.dir.Tree(id), BuildDir: string(v.dir), IsTree: true}
+	}
+	return stage.Build{Dir: v.dir.Stage(id), BuildDir: string(v.dir)}
+}
+
+func (a *app) verify(ctx context.Context, names, targetList []string) error {
 	graph, err := a.resolve(names)
+	if err != nil {
+		return err
+	}
+	targets, err := targetsByNode(graph, targetList)
 	if err != nil {
 		return err
 	}
@@ -75,10 +90,14 @@ func (a *app) verify(ctx context.Context, names []string) error {
 		Differences []stage.Difference `json:"differences"`
 	}
 	var verdicts []verdict
+	unfinished := map[string]bool{}
 	for _, node := range graph.Nodes {
-		differences, err := stage.Compare(
-			stage.Build{Dir: first.dir.Stage(node.ID), BuildDir: string(first.dir)},
-			stage.Build{Dir: second.dir.Stage(node.ID), BuildDir: string(second.dir)})
+		partial, waited := len(targets[node.ID]) > 0, slices.ContainsFunc(node.Deps(), func(id string) bool { return unfinished[id] })
+		if unfinished[node.ID] = partial || waited; waited {
+			fmt.Fprintf(os.Stderr, "%s: not compared, because it needs a node that --target left without a stage\n", node.ID)
+			continue
+		}
+		differences, err := stage.Compare(first.output(node.ID, partial), second.output(node.ID, partial))
 		if err != nil {
 			return err
 		}

@@ -106,6 +106,12 @@ func (r *Report) addCompiles(step *Step, event orchestrator.Event) {
 		if r.Compiles++; compile.Cached {
 			r.CachedCompiles++
 		}
+		if compile.Whole {
+			r.WholeCompiles++
+		}
+		if compile.Whole && compile.Cached {
+			r.CachedWholeCompiles++
+		}
 		step.PeakMemory = max(step.PeakMemory, compile.PeakMemory)
 		compile.Source = strings.TrimPrefix(compile.Source, privateCopy)
 		r.addSource(Source{event.Node, compile})

@@ -27,7 +27,10 @@ type Report struct {
 	States         map[orchestrator.State]int `json:"states"`
 	Compiles       int                        `json:"compiles"`
 	CachedCompiles int                        `json:"cached_compiles"`
-	Largest        *Step                      `json:"largest_step,omitempty"` // by peak memory
+	// WholeCompiles counts the GPU compiles that were not split by target.
+	WholeCompiles       int   `json:"whole_compiles"`
+	CachedWholeCompiles int   `json:"cached_whole_compiles"`
+	Largest             *Step `json:"largest_step,omitempty"` // by peak memory
 
 	CriticalSeconds float64  `json:"critical_seconds"`
 	CriticalPath    []Link   `json:"critical_path,omitempty"`

@@ -2,18 +2,16 @@ package source
 
 import (
 	"bufio"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"io"
 	"os"
 	"path/filepath"
-	"regexp"
 	"slices"
 	"strconv"
 	"strings"
-
-	"github.com/kballard/go-shellquote"
 
 	"rockbuild/internal/digest"
 	"rockbuild/internal/fsx"
@@ -34,16 +32,24 @@ type aptFile struct {
 	size int64
 }
 
-// getApt downloads the file of a source package whose digest is want. The lists
-// of an earlier run usually know it; they are updated only if that fails.
-func (s *Store) getApt(ctx context.Context, name string, want digest.Digest, file string, progress func(done, total int64)) (err error) {
+// An aptQuery names one reading of package lists.
+type aptQuery struct {
+	suite  string // a Debian release; empty for the machine's own repositories
+	update bool
+}
+
+// getApt downloads the file whose digest is want, from the address PACKAGE or PACKAGE/SUITE.
+// The lists of an earlier run usually know it; they are updated only if that fails.
+func (s *Store) getApt(ctx context.Context, address string, want digest.Digest, file string, progress func(done, total int64)) (err error) {
 	if !fsx.Exists(aptHelper) {
 		return errors.New("this system has no apt")
 	}
+	name, suite, _ := strings.Cut(address, "/")
 	progress(0, 0)
-	for _, update := range []bool{false, true} {
+	for _, query := range []aptQuery{{suite, false}, {suite, true}} {
 		var index aptIndex
-		if index, err = s.apt.DoContext(ctx, update, func() (aptIndex, error) { return s.readApt(ctx, update) }); err != nil {
+		index, err = s.apt.DoContext(ctx, query, func() (aptIndex, error) { return s.readApt(ctx, query) })
+		if err != nil {
 			continue
 		}
 		err = index.whyMissing(name)
@@ -82,25 +88,49 @@ func (index aptIndex) whyMissing(name string) error {
 	return errors.New(reason)
 }
 
-// readApt runs apt on private state, so it needs no root and changes no file of the system.
-func (s *Store) readApt(ctx context.Context, update bool) (aptIndex, error) {
-	index := aptIndex{packages: map[string][]aptFile{}}
-	lists, err := filepath.Abs(filepath.Join(s.Dir, "apt", "lists"))
-	if err != nil || !update && !fsx.Exists(lists) {
-		return index, err
+// readApt reads the lists that a query names. Each suite has lists of its own, so that only those that are needed are fetched.
+func (s *Store) readApt(ctx context.Context, query aptQuery) (aptIndex, error) {
+	folder := "lists"
+	if query.suite != "" {
+		folder += "-" + query.suite
+	}
+	lists, err := filepath.Abs(filepath.Join(s.Dir, "apt", folder))
+	if err != nil || !query.update && !fsx.Exists(lists) {
+		return aptIndex{}, err
+	}
+	choices, err := s.aptSources(ctx, query.suite)
+	if err != nil {
+		return aptIndex{}, err
 	}
 	unlock, err := s.lock(ctx, lists)
 	if err != nil {
-		return index, err
+		return aptIndex{}, err
 	}
 	defer unlock()
+	var warning error
+	for _, sources := range choices {
+		index, err := readLists(ctx, lists, sources, query.update)
+		if err != nil || len(index.packages) > 0 {
+			return index, err
+		}
+		warning = cmp.Or(warning, index.warning)
+	}
+	if query.suite != "" && warning != nil {
+		return aptIndex{}, fmt.Errorf("this machine's mirror does not serve Debian's suite %s (apt-get update said: %w)", query.suite, warning)
+	}
+	return aptIndex{warning: warning}, nil
+}
+
+// readLists runs apt on private state, so it needs no root and changes no file of the system.
+func readLists(ctx context.Context, lists string, sources sourceLists, update bool) (aptIndex, error) {
+	index := aptIndex{packages: map[string][]aptFile{}}
 	// Source lists may hold passwords, so their copies stay out of the cache, which people pass around.
 	config, err := os.MkdirTemp("", "rockbuild-apt-")
 	if err != nil {
 		return index, err
 	}
 	defer func() { _ = os.RemoveAll(config) }()
-	if err := errors.Join(os.MkdirAll(lists+"/partial", 0o777), writeAptConfig(ctx, config)); err != nil {
+	if err := errors.Join(os.MkdirAll(lists+"/partial", 0o777), writeAptConfig(config, sources)); err != nil {
 		return index, err
 	}
 	options := []string{"-c", config + "/apt.conf", "-o", "Dir::State::Lists=" + lists, "-o", "Dir::Etc::SourceParts=" + config + "/parts"}
@@ -115,53 +145,6 @@ func (s *Store) readApt(ctx context.Context, update bool) (aptIndex, error) {
 		}
 	}
 	return index, err
-}
-
-// aptConfig keeps apt away from the system's state, and from the hooks that would refresh it.
-const aptConfig = `#clear APT::Update;
-APT::Update::Error-Mode "any";
-Dir::Etc::SourceList "/dev/null";
-Dir::State::status "/dev/null";
-Dir::Cache::pkgcache "";
-Dir::Cache::srcpkgcache "";
-Acquire::Retries "2";
-Acquire::Retries::Delay "false";
-Acquire::http::Timeout "15";
-Acquire::https::Timeout "15";
-`
-
-// writeAptConfig writes aptConfig, and a deb-src copy of each of the system's source lists.
-func writeAptConfig(ctx context.Context, dir string) error {
-	said, err := run(ctx, os.Environ(), nil, "apt-config", "shell", "LIST", "Dir::Etc::SourceList/f", "PARTS", "Dir::Etc::SourceParts/d")
-	if err != nil {
-		return err
-	}
-	settings, err := shellquote.Split(said)
-	if err != nil {
-		return err
-	}
-	var files []string
-	for _, setting := range settings {
-		if name, place, _ := strings.Cut(setting, "="); name == "LIST" {
-			files = append(files, place)
-		} else {
-			parts, _ := os.ReadDir(place)
-			for _, part := range parts {
-				files = append(files, filepath.Join(place, part.Name()))
-			}
-		}
-	}
-	types := map[string]*regexp.Regexp{
-		".list":    regexp.MustCompile(`(?m)^([ \t]*)deb([ \t])`),
-		".sources": regexp.MustCompile(`(?mi)^(Types:[ \t]*)[^\r\n]*()`),
-	}
-	for i, file := range files {
-		if data, readErr := os.ReadFile(file); readErr == nil && types[filepath.Ext(file)] != nil {
-			data = types[filepath.Ext(file)].ReplaceAll(data, []byte("${1}deb-src${2}"))
-			err = errors.Join(err, fsx.WriteFile(fmt.Sprintf("%s/parts/%03d%s", dir, i, filepath.Ext(file)), data))
-		}
-	}
-	return errors.Join(err, fsx.WriteFile(dir+"/apt.conf", []byte(aptConfig)))
 }
 
 func (index aptIndex) addList(ctx context.Context, repository, list string) error {

@@ -6,6 +6,7 @@ import (
 	"net/http/httptest"
 	"os"
 	"strings"
+	"sync"
 	"sync/atomic"
 	"testing"
 
@@ -89,5 +90,84 @@ func TestAptConfiguration(t *testing.T) {
 func TestComplaintLeavesOutTheSandboxWarning(t *testing.T) {
 	if got := complaint("W: Download is performed unsandboxed as root as file 'x' couldn't be accessed\nE: 404  Not Found\n"); got != "E: 404 Not Found" {
 		t.Errorf("got %q", got)
+	}
+}
+
+// signedSuite publishes one package in a suite of the repository at dir, signed by a new key. It returns the key's file.
+func signedSuite(t *testing.T, dir, suite, name string) (keyring string) {
+	data, file := tarball(files{"v": suite}), name+"_"+suite+".orig.tar"
+	list := fmt.Sprintf("Package: %s\nChecksums-Sha256:\n %s %d %s\nDirectory: pool\n\n", name, digest.Of(data), len(data), file)
+	dists := dir + "/dists/" + suite
+	write(dir, files{"pool/" + file: string(data)})
+	write(dists, files{
+		"main/source/Sources": list,
+		"Release": fmt.Sprintf("Codename: %s\nDate: Sat, 01 Jan 2000 00:00:00 UTC\nComponents: main\nSHA256:\n %s %d main/source/Sources\n",
+			suite, digest.Of([]byte(list)), len(list)),
+	})
+	// apt reads the key as another user, who cannot enter a test's own folder.
+	public := must(os.MkdirTemp("", "key"))
+	t.Cleanup(func() { _ = os.RemoveAll(public) })
+	script := `chmod 755 "$1" && mkdir -m 700 "$GNUPGHOME" && trap 'gpgconf --kill all' EXIT &&
+		gpg --batch --passphrase '' --quick-generate-key archive ed25519 sign &&
+		gpg --export >"$1/key.gpg" && gpg --clearsign -o "$2/InRelease" "$2/Release"`
+	if _, err := run(t.Context(), append(os.Environ(), "GNUPGHOME="+public+"/home"), nil, "sh", "-c", script, "sh", public, dists); err != nil {
+		t.Fatal(err)
+	}
+	return public + "/key.gpg"
+}
+
+func TestAptSuite(t *testing.T) {
+	needApt(t)
+	repository := t.TempDir()
+	keyring := signedSuite(t, repository+"/debian", "next", "one")
+	signedSuite(t, repository+"/debian", "forged", "one")
+	var mu sync.Mutex
+	var asked []string
+	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		mu.Lock()
+		asked = append(asked, r.URL.Path)
+		mu.Unlock()
+		http.FileServer(http.Dir(repository)).ServeHTTP(w, r)
+	}))
+	defer server.Close()
+	requests := func() string {
+		mu.Lock()
+		defer mu.Unlock()
+		defer func() { asked = nil }()
+		return strings.Join(asked, " ")
+	}
+	etc := t.TempDir()
+	write(etc, files{
+		"apt.conf":     fmt.Sprintf("Dir::Etc %q;\n", etc+"/"),
+		"apt.conf.d/":  "",
+		"sources.list": fmt.Sprintf("deb %[1]s/vendor nodistro main\ndeb %[1]s/debian stable main contrib\n", server.URL),
+	})
+	t.Setenv("APT_CONFIG", etc+"/apt.conf")
+	source := func(content string, urls ...string) recipes.Source {
+		return recipes.Source{Owner: "one", URLs: urls, SHA256: digest.Of(tarball(files{"v": content}))}
+	}
+	s := newStore(t)
+	s.keyring = keyring
+
+	wantFiles(t, s, source("next", "apt:one/next", "apt:one/unneeded"), files{"v": "next"})
+	if got := requests(); strings.Contains(got, "unneeded") || strings.Contains(got, "stable") || strings.Contains(got, "vendor") {
+		t.Error("asked for", got)
+	}
+	wantError(t, s.Fetch(t.Context(), source("forged", "apt:one/forged")), "NO_PUBKEY")
+	wantError(t, s.Fetch(t.Context(), source("other", "apt:one/next")), "none of its archives has this sha256")
+	wantError(t, s.Fetch(t.Context(), source("other", "apt:one/gone")), "does not serve Debian's suite gone")
+
+	// The next address follows a missing suite, which is asked for once a run.
+	requests()
+	wantFiles(t, s, source("forged", "apt:one/gone", server.URL+"/debian/pool/one_forged.orig.tar"), files{"v": "forged"})
+	if got := requests(); got != "/debian/pool/one_forged.orig.tar" {
+		t.Error("asked for", got)
+	}
+
+	s = newStore(t)
+	s.keyring = etc + "/absent.gpg"
+	wantError(t, s.Fetch(t.Context(), source("next", "apt:one/next")), "does not have Debian's keyring")
+	if got := requests(); got != "" {
+		t.Error("asked for", got)
 	}
 }

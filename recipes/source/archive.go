@@ -124,7 +124,7 @@ func archiveName(src recipes.Source) string {
 			return path.Base(redact(url))
 		}
 	}
-	return redact(strings.Join(src.URLs, ", "))
+	return strings.Join(src.URLs[:min(1, len(src.URLs))], "")
 }
 
 func holds(file string, want digest.Digest) bool {

@@ -38,10 +38,11 @@ type Store struct {
 	rules     once.Map[string, *ignoreRules]
 	cached    once.Map[string, tree.Manifest]
 	downloads once.Map[string, string]
-	apt       once.Map[bool, aptIndex] // as the lists were, and after an update (true)
+	apt       once.Map[aptQuery, aptIndex]
 
-	// Zero means the default. Tests shorten them.
+	// Zero means the default. Tests change them.
 	stallTime, retryDelay time.Duration
+	keyring               string
 }
 
 // Progress reports on a download. The last report has Finished set, also after a failure.

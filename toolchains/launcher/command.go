@@ -187,7 +187,7 @@ func (p *parser) option(arg string) {
 		p.stopAt(m)
 	}
 	p.verbose = p.verbose || arg == "-v" || arg == "--verbose"
-	p.special = p.special || isSpecial(arg)
+	p.special = p.special || isSpecial(arg) || p.Family == NVCC && isSpecialToNVCC(arg)
 	name, value, _ := strings.Cut(arg, "=")
 	switch {
 	case takesValue(arg, p.Family):
@@ -196,6 +196,7 @@ func (p *parser) option(arg string) {
 			value = p.layout.argument(value)
 			p.sideInput(value)
 		}
+		p.special = p.special || strings.HasPrefix(arg, "-Xarch_") && !isPlainFlag(value) || p.Family == NVCC && isSpecialToNVCC(arg+"="+value)
 		p.emit(arg, value)
 	case strings.HasPrefix(arg, "-x"):
 		p.language = p.value(arg, "-x")

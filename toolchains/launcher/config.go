@@ -52,6 +52,8 @@ type Compiler struct {
 	LibraryDirs []string
 	// LinkDepfile is set if the default linker understands --dependency-file.
 	LinkDepfile bool
+	// HIPFlags tell a clang where HIP is. hipcc needs none.
+	HIPFlags []string
 }
 
 // A Family is a kind of compiler command line.

@@ -28,16 +28,18 @@ const (
 	gxx   = "/usr/bin/g++"
 	clang = "/usr/bin/clang-15"
 	hipcc = "/usr/bin/hipcc"
+	// clang22 has the new offload driver.
+	clang22 = "/usr/bin/clang++-22"
 )
 
 var compilers = sync.OnceValue(func() map[string]Compiler {
 	all := map[string]Compiler{}
-	for path, family := range map[string]Family{gcc: GCC, gxx: GCC, clang: Clang, hipcc: HIPCC} {
+	for path, family := range map[string]Family{gcc: GCC, gxx: GCC, clang: Clang, hipcc: HIPCC, clang22: Clang} {
 		driver, language := path, "c"
 		if path == hipcc {
 			driver = clang
 		}
-		if path == gxx || path == hipcc {
+		if path == gxx || path == hipcc || path == clang22 {
 			language = "c++"
 		}
 		text, _ := exec.Command(driver, "-x", language, "-E", "-v", os.DevNull).CombinedOutput()
@@ -45,7 +47,7 @@ var compilers = sync.OnceValue(func() map[string]Compiler {
 		dirs, _, _ = strings.Cut(dirs, "End of search")
 		text, _ = exec.Command(driver, "-print-search-dirs").Output()
 		_, libraries, _ := strings.Cut(strings.TrimSpace(string(text)), "libraries: =")
-		all[path] = Compiler{family, strings.Fields(dirs), filepath.SplitList(libraries), true}
+		all[path] = Compiler{Family: family, IncludeDirs: strings.Fields(dirs), LibraryDirs: filepath.SplitList(libraries), LinkDepfile: true}
 	}
 	return all
 })

@@ -25,6 +25,7 @@ type invocation struct {
 	given     []string // the arguments as they came
 	env       []string // added for the compiler
 	stdin     []byte   // a source that is read from there
+	whole     bool     // a GPU compile that was not split by target
 	probe     bool
 	probeName string   // the random name of a CMake probe
 	scratch   []string // to remove at the end
@@ -96,26 +97,32 @@ func (in *invocation) prepare() (err error) {
 	if in.Family == GCC && in.mode == linking { // its LTO writes a makefile that breaks at a space
 		in.env = append(in.env, "TMPDIR="+in.relative(os.TempDir()))
 	}
+	in.args = append(in.args, in.hipDefaults()...)
 	in.stabilise()
 	return err
 }
 
 // execute picks the fastest way that gives the compiler's own result.
 func (in *invocation) execute() outcome {
-	if result, ok := in.split(); ok {
-		return result
+	if in.compilesForGPU() {
+		return in.compileForGPU()
 	}
-	request := in.request("")
-	_, request.Jobs = in.parallelism(in.args)
 	if !in.suitsCcache() {
-		return inSlot(request, in.runWhole)
+		return in.runInSlot()
 	}
 	start := time.Now()
 	defer in.awaitTwins()()
 	waited := time.Since(start)
-	result := inSlot(request, func(int) outcome { return in.throughCcache() })
+	result := inSlot(in.request(""), func(int) outcome { return in.throughCcache() })
 	result.waited += waited
 	return result
+}
+
+// runInSlot runs the command as one process, with a slot for each that it starts.
+func (in *invocation) runInSlot() outcome {
+	request := in.request("")
+	_, request.Jobs = in.parallelism(in.args)
+	return inSlot(request, in.runWhole)
 }
 
 // argv is the compiler's command line.
@@ -150,8 +157,21 @@ func (in *invocation) withHeaders(option string, extra ...string) (result outcom
 	if !in.preprocesses() {
 		return in.spawn(context.Background(), in.argv(extra...))
 	}
-	rules, err := collect(func(path string) {
-		result = in.spawn(context.Background(), in.argv(append(extra, option, "-MF", path)...))
+	if option == "-MD" && in.targetsSPIRV() && in.stdin == nil {
+		if list := in.listJobs(extra...); list.complete {
+			return in.runJobs(list)
+		}
+	}
+	rules, err := collect(func(pipe *os.File) {
+		path := pathOf(pipe)
+		listing := []string{option, "-MF", path}
+		if option == "-MD" && in.Family != NVCC && in.compilesForGPU() { // a newer clang gives -MD only to the host's job
+			listing = nil
+			for _, arg := range depfileArguments(path) {
+				listing = append(listing, "-Xclang", arg)
+			}
+		}
+		result = in.spawn(context.Background(), in.argv(slices.Concat(extra, listing)...))
 	})
 	if err != nil {
 		return failure(err)
@@ -179,7 +199,7 @@ func (in *invocation) record(result *outcome, start time.Time) Record {
 	files := newFileView(in.cwd)
 	record := Record{
 		Kind: Other, Probe: in.probe, Failed: result.code != 0, Cached: result.cached, Opaque: found.partial && result.code == 0,
-		Embeds: found.embeds, Start: start.Add(result.waited), Duration: time.Since(start) - result.waited, PeakMemory: result.peak,
+		Whole: in.whole, Embeds: found.embeds, Start: start.Add(result.waited), Duration: time.Since(start) - result.waited, PeakMemory: result.peak,
 	}
 	switch {
 	case len(in.sources) > 0 && in.mode != listing && in.mode != preprocessing:

@@ -36,6 +36,7 @@ type Record struct {
 	Embeds     bool // the assembler read files, which no depfile lists
 	Failed     bool
 	Cached     bool // nothing was compiled or linked
+	Whole      bool // a GPU compile that was not split by target
 	Start      time.Time
 	Duration   time.Duration // from when it had its first slot
 	PeakMemory int64         // bytes, of the largest process
@@ -44,7 +45,7 @@ type Record struct {
 // A frame is the magic, the payload's length and checksum, and the payload.
 // The magic lets a reader find the record that follows a cut-off one.
 const (
-	frameMagic    = "\xffRJ1"
+	frameMagic    = "\xffRJ2"
 	frameHeader   = len(frameMagic) + 8
 	maxFrameBytes = 64 << 20
 )
@@ -52,7 +53,7 @@ const (
 func (r *Record) fields(c *codec) {
 	c.text((*string)(&r.Kind))
 	c.text(&r.Source)
-	for _, flag := range []*bool{&r.Probe, &r.Opaque, &r.Embeds, &r.Failed, &r.Cached} {
+	for _, flag := range []*bool{&r.Probe, &r.Opaque, &r.Embeds, &r.Failed, &r.Cached, &r.Whole} {
 		c.flag(flag)
 	}
 	start := r.Start.UnixNano()

@@ -76,8 +76,25 @@ func isSpecial(arg string) bool {
 		"-save-", "--save-", "-gsplit-dwarf", "-ftime-", "-fstack-usage", "-fdump-", "-fcallgraph-info", "-fopt-info",
 		"-fsave-optimization-record", "-foptimization-record", "--serialize-diagnostics", "-MJ", "-aux-info", "-fproc-stat-report",
 		"-fprofile-", "-fauto-profile", "-fbranch-probabilities", "-fplugin", "-fpass-plugin", "-fmodule", "-fcxx-modules", "-fprebuilt-",
-		"-frecord-command-line", "-grecord-command-line", "-Xclang", "-Xpreprocessor", "-Xassembler", "-Xarch_", "-Xoffload-", "-Wa,-a", "-Wa,-I", "-Wp,-I", "-Wp,-i",
+		"-frecord-command-line", "-grecord-command-line", "-Xclang", "-Xpreprocessor", "-Xassembler", "-Xoffload-", "-Wa,-a", "-Wa,-I", "-Wp,-I", "-Wp,-i",
 		"-B", "-iprefix", "-iwithprefix", "-isystem-after", "-cxx-isystem", "-ivfsoverlay", "-wrapper", "--config", "-resource-dir", "--ld-path", "--gcc-")
+}
+
+// isPlainFlag reports whether a flag that the driver only passes on is sure to name no file, and is not special.
+func isPlainFlag(flag string) bool {
+	_, value, _ := strings.Cut(flag, "=")
+	return hasPrefix(flag, "-O", "-g", "-D", "-U", "-W", "-w", "-f", "-m", "-std=", "-pthread", "-pedantic") &&
+		!hasPrefix(flag, "-Wa,", "-Wp,") && !isSpecial(flag) && !isFile(value)
+}
+
+// isSpecialToNVCC is isSpecial for nvcc's own options, and for the flags that it passes to the host compiler.
+func isSpecialToNVCC(arg string) bool {
+	name, value, _ := strings.Cut(arg, "=")
+	if name == "-Xcompiler" || name == "--compiler-options" {
+		flags := strings.FieldsFunc(value, func(r rune) bool { return strings.ContainsRune(`, "'`, r) })
+		return slices.ContainsFunc(flags, func(flag string) bool { return !isPlainFlag(flag) })
+	}
+	return isNative(arg) || hasPrefix(arg, "-keep", "--keep", "-time", "--time", "-odir", "-fdevice-time-trace", "--fdevice-time-trace", "--pre-include")
 }
 
 func isNative(arg string) bool {

@@ -1,50 +1,22 @@
 package launcher
 
 import (
-	"context"
-	"os"
-	"path/filepath"
+	"cmp"
 	"slices"
 	"strings"
-
-	"rockbuild/internal/budget"
 )
 
-// A job is one process that clang's driver would start.
-type job []string
-
-// values returns what follows each of the options, in the order of the command line.
-func (j job) values(options ...string) (values []string) {
-	for i := 1; i < len(j); i++ {
-		if slices.Contains(options, j[i-1]) {
-			values = append(values, j[i])
-		}
-	}
-	return values
-}
-
-func (j job) value(option string) string { return strings.Join(j.values(option), " ") }
-
-// with returns the job with path replaced.
-func (j job) with(path, replacement string) job {
-	return mapped(j, func(arg string) string { return strings.ReplaceAll(arg, path, replacement) })
-}
-
-func (j job) isCompile() bool { return len(j) > 1 && j[1] == "-cc1" && len(j.values("-o")) == 1 }
-
-func (j job) searchPath() searchPath {
-	return searchPath{
-		quoted: j.values("-iquote"),
-		user:   j.values("-I"),
-		system: slices.Concat(j.values("-isystem"), j.values("-cxx-isystem"), j.values("-internal-isystem", "-internal-externc-isystem"), j.values("-idirafter")),
-	}
-}
-
 // A deviceJob makes the code object of one GPU target.
-type deviceJob struct{ compile, link job }
+type deviceJob struct {
+	compile job
+	finish  []job    // turn what compile writes into the code object
+	files   []string // the temporary files that the jobs write; the last is the code object
+}
+
+func (d deviceJob) code() string { return d.files[len(d.files)-1] }
 
 func (d deviceJob) target() string {
-	return d.compile.value("-target-cpu") + d.compile.value("-target-feature")
+	return cmp.Or(d.compile.value("-target-cpu")+d.compile.value("-target-feature"), d.compile.value("-triple"))
 }
 
 // A plan is the jobs of a HIP compile: those of each target, one that bundles their code, and the host's, which embeds the bundle.
@@ -52,57 +24,49 @@ type plan struct {
 	devices       []deviceJob
 	bundler, host job
 	bundle        string
-	dir           string // holds every temporary file
 }
 
-// plan asks the driver for its jobs. The outcome holds the driver's warnings.
-func (in *invocation) plan() (p plan, driver outcome, ok bool) {
-	p.dir = in.scratchFile("hip")
-	if os.Mkdir(p.dir, 0o700) != nil {
-		return p, driver, false
+// plan arranges the driver's jobs. It reports false unless they have exactly a shape that it knows.
+func (in *invocation) plan(list jobList) (p plan, ok bool) {
+	jobs := list.jobs
+	if !list.complete || len(jobs) < 4 {
+		return p, false
 	}
-	argv := in.argv("-###")
-	listing := inSlot(budget.Request{Memory: 128 << 20}, func(int) outcome {
-		return in.spawn(context.Background(), argv, "TMPDIR="+p.dir)
-	})
-	driver.stdout, driver.waited = listing.stdout, listing.waited
-	var jobs []job
-	for line := range strings.Lines(string(listing.stderr)) {
-		switch {
-		case strings.HasPrefix(line, ` "`):
-			jobs = append(jobs, splitWords(line))
-		case strings.Contains(line, "error: "):
-			return p, driver, false
-		case strings.Contains(line, "warning: "):
-			driver.stderr = append(driver.stderr, line...)
-		case !strings.Contains(line, "clang version") &&
-			!hasPrefix(line, "Target:", "Thread model:", "InstalledDir:", "Build config:", "Configuration file:", " (in-process)"):
-			return p, driver, false
-		}
-	}
-	return p, driver, listing.code == 0 && p.arrange(jobs, in.output)
-}
-
-// arrange reports whether jobs have exactly the shape of a plan.
-func (p *plan) arrange(jobs []job, output string) bool {
-	if len(jobs) < 4 || len(jobs)%2 != 0 {
-		return false
-	}
-	p.bundler, p.host = jobs[len(jobs)-2], jobs[len(jobs)-1]
+	p.host, jobs = jobs[len(jobs)-1], jobs[:len(jobs)-1]
 	p.bundle = p.host.value("-fcuda-include-gpubinary")
-	bundling := strings.Join(p.bundler, " ")
-	temporary := func(path string) bool {
-		return strings.HasPrefix(path, p.dir+"/") && os.MkdirAll(filepath.Dir(path), 0o700) == nil
+	if !p.host.isCompile() || !slices.Contains(p.host, "-emit-obj") || p.host.value("-o") != in.output || !list.makeFolderFor(p.bundle) {
+		return p, false
 	}
-	for pair := range slices.Chunk(jobs[:len(jobs)-2], 2) {
-		compile, link := pair[0], pair[1]
-		if !compile.isCompile() || !slices.Contains(compile, "-fcuda-is-device") || !temporary(compile.value("-o")) ||
-			!strings.Contains(filepath.Base(link[0]), "lld") || !slices.Contains(link, compile.value("-o")) ||
-			!temporary(link.value("-o")) || !strings.Contains(bundling, link.value("-o")) {
+	switch last := len(jobs) - 1; {
+	case jobs[last].runs("clang-offload-bundler"):
+		p.bundler = jobs[last]
+		ok = p.addDevices(list, jobs[:last])
+	case jobs[last].runs("clang-linker-wrapper"):
+		ok = p.addDevices(list, jobs[:last-1]) && in.splitWrapper(&p, list, jobs[last-1], jobs[last])
+	}
+	bundling := strings.Join(p.bundler, " ")
+	unfinished := func(d deviceJob) bool { return len(d.finish) == 0 || !strings.Contains(bundling, d.code()) }
+	return p, ok && strings.Contains(bundling, p.bundle) && !slices.ContainsFunc(p.devices, unfinished)
+}
+
+// addDevices groups jobs by target. Each group starts with a compile, and each further job reads what the one before it wrote.
+func (p *plan) addDevices(list jobList, jobs []job) bool {
+	for _, j := range jobs {
+		output, last := j.value("-o"), len(p.devices)-1
+		switch {
+		case len(j.values("-o")) != 1 || !list.makeFolderFor(output):
+			return false
+		case j.isCompile() && slices.Contains(j, "-fcuda-is-device"):
+			p.devices = append(p.devices, deviceJob{compile: j, files: []string{output}})
+		case last >= 0 && j.runs("lld", "ld.lld", "llvm-link", "llvm-spirv", "amd-llvm-spirv") && slices.Contains(j, p.devices[last].code()):
+			p.devices[last].add(j, output)
+		default:
 			return false
 		}
-		p.devices = append(p.devices, deviceJob{compile, link})
 	}
-	return strings.Contains(filepath.Base(p.bundler[0]), "clang-offload-bundler") && temporary(p.bundle) && strings.Contains(bundling, p.bundle) &&
-		p.host.isCompile() && slices.Contains(p.host, "-emit-obj") && p.host.value("-o") == output
+	return true
+}
+
+func (d *deviceJob) add(j job, output string) {
+	d.finish, d.files = append(d.finish, j), append(d.files, output)
 }

@@ -115,22 +115,27 @@ func (o *outcome) accidental() bool {
 		"internal compiler error", "cannot execute", "unable to execute", "ignal", "temporary file", "output file", "while loading shared")
 }
 
-func (in *invocation) probeKey(args, libraryPath []string) digest.Digest {
-	var setting []string
-	if in.mode == linking {
-		setting = append(setting, "LD_LIBRARY_PATH="+strings.Join(mapped(libraryPath, in.portable), ":"))
-	}
+// driverVariables lists the variables by which a compiler's driver can be told to do something else.
+func (in *invocation) driverVariables() (variables []string) {
 	for _, variable := range os.Environ() {
-		name, value, _ := strings.Cut(variable, "=")
-		switch {
+		switch name, _, _ := strings.Cut(variable, "="); {
 		case name == "HCC_AMDGPU_TARGET" && (in.Family != HIPCC || in.has("--offload-arch=", "--amdgpu-target=")):
-		case hasPrefix(name, "HIP", "HCC_", "ROCM_", "HSA_", "DEVICE_LIB_", "CUDA", "NVCC_", "CCC_", "GCC_", "COMPILER_PATH", "LD_RUN_PATH"):
-			setting = append(setting, variable)
-		case in.mode == linking && name == "LIBRARY_PATH":
-			setting = append(setting, name+"="+strings.Join(mapped(filepath.SplitList(value), in.portable), ":"))
+		case hasPrefix(name, "HIP", "HCC_", "ROCM_", "HSA_", "DEVICE_LIB_", "CUDA", "NVCC_", "PTXAS_", "CCC_", "GCC_",
+			"OFFLOAD_BUNDLER_", "COMPRESSED_BUNDLE_", "COMPILER_PATH", "LD_RUN_PATH"):
+			variables = append(variables, variable)
 		}
 	}
-	slices.Sort(setting)
+	slices.Sort(variables)
+	return variables
+}
+
+func (in *invocation) probeKey(args, libraryPath []string) digest.Digest {
+	setting := in.driverVariables()
+	if in.mode == linking {
+		setting = append(setting,
+			"LD_LIBRARY_PATH="+strings.Join(mapped(libraryPath, in.portable), ":"),
+			"LIBRARY_PATH="+strings.Join(mapped(pathList("LIBRARY_PATH"), in.portable), ":"))
+	}
 	if in.verbose { // it prints the search folders that exist
 		search := in.searchPath()
 		for _, dir := range slices.Concat(search.quoted, search.user, search.system, in.libraryDirs, in.LibraryDirs) {

@@ -57,9 +57,15 @@ func (o *outcome) says(phrases ...string) bool {
 
 // spawn runs one process. The caller holds a slot.
 func (in *invocation) spawn(ctx context.Context, argv []string, env ...string) outcome {
+	return in.spawnWith(ctx, argv, nil, env)
+}
+
+// spawnWith is spawn for a process that inherits files, as descriptors from 3 on.
+func (in *invocation) spawnWith(ctx context.Context, argv []string, files []*os.File, env []string) outcome {
 	var stdout, stderr bytes.Buffer
 	cmd := exec.CommandContext(ctx, argv[0], argv[1:]...)
 	cmd.Stdin, cmd.Stdout, cmd.Stderr = os.Stdin, &stdout, &stderr
+	cmd.ExtraFiles = files
 	if in.stdin != nil {
 		cmd.Stdin = bytes.NewReader(in.stdin)
 	}
@@ -126,9 +132,9 @@ func (o *outcome) measurement() int64 {
 	return o.peak
 }
 
-// collect returns all that run's processes write to the path that it is given.
+// collect returns all that run's processes write to the pipe that it is given.
 // Each pass of a HIP compile, and each source of a command, would overwrite a file.
-func collect(run func(path string)) ([]byte, error) {
+func collect(run func(pipe *os.File)) ([]byte, error) {
 	reader, writer, err := os.Pipe()
 	if err != nil {
 		return nil, err
@@ -140,7 +146,7 @@ func collect(run func(path string)) ([]byte, error) {
 		data, err = io.ReadAll(reader)
 		done <- err
 	}()
-	run(pathOf(writer))
+	run(writer)
 	err = errors.Join(writer.Close(), <-done, reader.Close())
 	return data, err
 }

@@ -6,6 +6,7 @@ import (
 	"os"
 	"runtime"
 	"slices"
+	"strconv"
 	"sync"
 	"time"
 
@@ -23,19 +24,10 @@ type splitter struct {
 	start time.Time
 }
 
-// split compiles each GPU target on its own. It reports false for a command that must run whole.
-func (in *invocation) split() (outcome, bool) {
-	if in.config.Unsplit || in.Family != HIPCC && in.Family != Clang || in.mode != compiling || in.special || in.verbose ||
-		len(in.sources) != 1 || in.hipSources() != 1 || len(in.inputs) > 0 || in.output == "" || len(in.outputs()) != 1 ||
-		in.has("-fgpu-rdc", "--genco", "--cuda-device-only", "--cuda-host-only", "--offload-device-only", "--offload-host-only") {
-		return outcome{}, false
-	}
-	s := splitter{invocation: in, start: time.Now()}
-	p, result, ok := in.plan()
-	if !ok {
-		return outcome{}, false
-	}
-	if s.plan = p; !in.probe {
+// runSplit compiles each GPU target on its own. result starts with what the driver said.
+func (in *invocation) runSplit(p plan, result outcome) outcome {
+	s := splitter{invocation: in, plan: p, start: time.Now()}
+	if !in.probe {
 		s.cache = in.config.store(deviceDir)
 	}
 	result.cached = true
@@ -53,7 +45,7 @@ func (in *invocation) split() (outcome, bool) {
 			return outcome{code: result.code}
 		}))
 	}
-	return result, true
+	return result
 }
 
 // run returns the outcomes of the jobs in the driver's order, up to at least the first failure.
@@ -62,7 +54,7 @@ func (s *splitter) run() []outcome {
 	var todo []int
 	for i, device := range s.devices {
 		var ok bool
-		if parts[i], ok = s.recall(s.cache, s.deviceKey(device), device.link.value("-o")); !ok {
+		if parts[i], ok = s.recall(s.cache, s.deviceKey(device), device.code()); !ok {
 			todo = append(todo, i)
 		}
 	}
@@ -111,29 +103,23 @@ func (s *splitter) jobKey(args job, more ...string) digest.Digest {
 }
 
 func (s *splitter) deviceKey(d deviceJob) digest.Digest {
-	return s.jobKey(slices.Concat(d.compile, d.link).with(d.link.value("-o"), "CODE").with(d.compile.value("-o"), "OBJECT"))
-}
-
-// runCompile runs a job of clang's, and finds out what it read.
-func (s *splitter) runCompile(ctx context.Context, j job) (result outcome) {
-	rules, err := collect(func(path string) {
-		result = s.spawn(ctx, slices.Concat(j, job{"-dependency-file", path, "-MT", "object", "-sys-header-deps"}))
-	})
-	if err != nil {
-		return failure(err)
+	args := slices.Concat(d.compile, slices.Concat(d.finish...))
+	for i, file := range slices.Backward(d.files) { // their names are random, and a later one may start with an earlier one
+		args = args.with(file, "FILE"+strconv.Itoa(i))
 	}
-	result.headers, result.search = parseDepfile(rules), j.searchPath()
-	result.linked = j.values("-mlink-builtin-bitcode", "-mlink-bitcode-file")
-	return result
+	return s.jobKey(args)
 }
 
 func (s *splitter) compileDevice(d deviceJob) outcome {
 	result := s.runCompile(context.Background(), d.compile)
-	if result.code == 0 {
-		result.then(s.spawn(context.Background(), d.link))
+	for _, j := range d.finish {
+		if result.code == 0 {
+			result.then(s.spawn(context.Background(), j))
+		}
 	}
+	result.linked = append(result.linked, s.otherPrograms(d.finish)...)
 	if result.code == 0 {
-		s.remember(s.cache, s.deviceKey(d), d.link.value("-o"), &result, s.start)
+		s.remember(s.cache, s.deviceKey(d), d.code(), &result, s.start)
 	}
 	return result
 }

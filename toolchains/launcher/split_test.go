@@ -21,6 +21,7 @@ const (
 		static __attribute__((device)) int counter;
 		__attribute__((global)) void kernel(int *p) { *p = VALUE + counter + __FILE__[*p]; }`
 	hipCompile = hipcc + " -nogpuinc -I$SRC/early -I$DEP/include -MD -MT a.o -MF a.d -o a.o -c $SRC/a.cpp"
+	newDriver  = clang22 + " --offload-new-driver -x hip -nogpulib -nogpuinc -I$SRC/early -I$DEP/include -MD -MT a.o -MF a.d -o a.o -c $SRC/a.cpp"
 	twoTargets = " --offload-arch=gfx906 --offload-arch=gfx90a:xnack-"
 )
 
@@ -31,17 +32,23 @@ func hipNode(t *testing.T, changes ...func(*node)) *node {
 func unsplit(n *node) { n.Unsplit = true }
 
 func TestSplitObjectEqualsTheCompilers(t *testing.T) {
-	for jobs, flags := range map[int]string{1: twoTargets, 3: twoTargets + " -g"} {
+	for command, jobs := range map[string]int{
+		hipCompile + twoTargets:                                                                  1,
+		hipCompile + twoTargets + " -g -Xarch_device -ffast-math":                                3,
+		newDriver + twoTargets + " -O2 -g":                                                       3,
+		newDriver + " --offload-arch=gfx11-generic --offload-arch=gfx942 --offload-compress":     1,
+		newDriver + " --offload-arch=gfx9-generic --offload-arch=gfx942 --no-offload-new-driver": 2,
+	} {
 		shared := sharing(t)
 		whole, split, cached := hipNode(t, unsplit), hipNode(t, shared, elsewhere), hipNode(t, shared)
 		for _, n := range []*node{whole, split, cached} {
 			n.budget(jobs)
-			if output := n.run(hipCompile + flags); strings.Count(output, n.expand("$DEP/include/device.h:1:2: warning")) != 2 {
+			if output := n.run(command); strings.Count(output, n.expand("$DEP/include/device.h:1:2: warning")) != 2 {
 				t.Errorf("output:\n%s", output)
 			}
 			r := n.last()
-			if r.Cached != (n == cached) || r.Opaque {
-				t.Errorf("cached = %v, opaque = %v", r.Cached, r.Opaque)
+			if r.Cached != (n == cached) || r.Opaque || r.Whole != (n == whole) {
+				t.Errorf("%s: cached = %v, opaque = %v, whole = %v", command, r.Cached, r.Opaque, r.Whole)
 			}
 			n.wantPaths(r.Reads, "$DEP/include/device.h")
 			n.wantPaths(parseDepfile(n.read("$BUILD/a.d")), "$DEP/include/device.h", "$SRC/a.cpp")
@@ -51,18 +58,42 @@ func TestSplitObjectEqualsTheCompilers(t *testing.T) {
 }
 
 func TestDeviceCodeIsCachedByTargetAndNeverStale(t *testing.T) {
-	n, whole := hipNode(t, sharing(t)), hipNode(t, unsplit)
-	entries := func() int { paths, _ := filepath.Glob(n.CacheDir + "/device/*"); return len(paths) }
-	n.run(hipCompile + twoTargets)
-	before := entries()
-	n.run(hipCompile + twoTargets + " --offload-arch=gfx1030")
-	if added := entries() - before; before != 6 || added != 4 { // an entry and an output for each job
-		t.Errorf("two targets stored %d files, and a third added %d", before, added)
+	for _, command := range []string{hipCompile, newDriver} {
+		n, whole := hipNode(t, sharing(t)), hipNode(t, unsplit)
+		entries := func() int { paths, _ := filepath.Glob(n.CacheDir + "/device/*"); return len(paths) }
+		n.run(command + twoTargets)
+		before := entries()
+		n.run(command + twoTargets + " --offload-arch=gfx1030")
+		if added := entries() - before; before != 6 || added != 4 { // an entry and an output for each job
+			t.Errorf("%s: two targets stored %d files, and a third added %d", command, before, added)
+		}
+		for _, edit := range [][2]string{{"$DEP/include/device.h", "#define VALUE 2"}, {"$SRC/early/device.h", "#define VALUE 3"}} {
+			n.write(edit[:]...).run(command + twoTargets)
+			whole.write(edit[:]...).run(command + twoTargets)
+			wantSame(t, whole, n, "$BUILD/a.o")
+		}
 	}
-	for _, edit := range [][2]string{{"$DEP/include/device.h", "#define VALUE 2"}, {"$SRC/early/device.h", "#define VALUE 3"}} {
-		n.write(edit[:]...).run(hipCompile)
-		whole.write(edit[:]...).run(hipCompile)
-		wantSame(t, whole, n, "$BUILD/a.o")
+}
+
+func TestCompileThatCannotBeSplitIsCachedWhole(t *testing.T) {
+	for _, command := range []string{hipCompile + twoTargets + " -fgpu-rdc", newDriver + twoTargets + " -fgpu-rdc -g", hipCompile + " --genco"} {
+		shared := sharing(t)
+		first, second, plain := hipNode(t, shared), hipNode(t, shared, elsewhere), hipNode(t)
+		first.run(command)
+		second.wantText(second.run(command), "$DEP/include/device.h:1:2: warning")
+		if r := second.last(); !r.Cached || !r.Whole {
+			t.Errorf("%s: cached = %v, whole = %v", command, r.Cached, r.Whole)
+		}
+		second.wantPaths(parseDepfile(second.read("$BUILD/a.d")), "$DEP/include/device.h", "$SRC/a.cpp")
+		for _, edit := range [][2]string{{"$SRC/unread.h", ""}, {"$DEP/include/device.h", "#define VALUE 2"}, {"$SRC/early/device.h", "#define VALUE 3"}} {
+			second.write(edit[:]...).run(command)
+			second.wantCached(edit[1] == "", edit[0])
+			plain.write(edit[:]...).run(command)
+			wantSame(t, plain, second, "$BUILD/a.o")
+		}
+		second.env = append(second.env, "HIPCC_COMPILE_FLAGS_APPEND=-O1")
+		second.run(command)
+		second.wantCached(false, "another variable")
 	}
 }
 

@@ -69,7 +69,8 @@ func checksum(key digest.Digest, data []byte) uint32 {
 // key names the result of args in any build directory. What they read is checked apart from it.
 func (in *invocation) key(args []string, more ...string) digest.Digest {
 	parts := append([]string{storeVersion, in.config.Toolchain.String(), in.portable(in.program), in.up, in.debugCwd()}, more...)
-	if in.up == "" { // its files have no portable names
+	// Outside the build directory its files have no portable names, and SPIR-V holds those of variants' folders.
+	if in.up == "" || len(in.config.Aliases) > 0 && in.targetsSPIRV() {
 		parts = append(parts, in.cwd)
 	}
 	for _, name := range [...]string{"SOURCE_DATE_EPOCH", "CPATH", "C_INCLUDE_PATH", "CPLUS_INCLUDE_PATH", "LC_ALL"} {

@@ -37,7 +37,8 @@ function figures() {
       `${Math.round(100 * report.critical_seconds / report.seconds) || 0}% of the total`),
     largest && figure("Peak memory of one process", size(largest.peak_memory), `${largest.node} ${largest.step}`),
     !report.inferred && figure("Cache hits", `${count("cached")} of ${report.nodes.length - count("up-to-date")} nodes`,
-      `${report.cached_compiles} of ${report.compiles} compiles`));
+      `${report.cached_compiles} of ${report.compiles} compiles`),
+    report.whole_compiles ? figure("GPU compiles not split", `${report.whole_compiles}`, `${report.cached_whole_compiles} from the cache`) : null);
 }
 
 function bar(kind, span, title) {

@@ -15,9 +15,9 @@ matrix-opencl: matrix-tools $(addprefix .tools/compilers/,gcc-7 gcc-9 clang-8 cl
 	$(OPENCL_MATRIX) --cell '*-64bit-*,clang-*,gcc-11-*' $(MATRIX_FLAGS)
 
 # Each pair of cells has both values of most axes, and both families of compiler.
-test-matrix: matrix-tools
+test-matrix: matrix-tools .tools/compilers/clang-8
 	$(MATRIX) --cell 'gcc-11-*-Debug-*-32bit-BUILD_GMOCK=ON,clang-15-*-c++17-64bit-BUILD_GMOCK=OFF'
-	$(OPENCL_MATRIX) --cell 'gcc-11-*-c99-32bit-*=OFF,clang-13-*-c17-64bit-*=ON'
+	$(OPENCL_MATRIX) --cell 'clang-8-*-Debug-c99-32bit-*=OFF,gcc-11-*-c17-64bit-*=ON'
 
 bench-matrix: matrix-tools
 	@scripts/need bench

@@ -4,6 +4,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/kballard/go-shellquote"
@@ -65,6 +66,8 @@ func (q driverQuery) interrogate() (Compiler, []string, error) {
 	compiler := Compiler{Path: path}
 	compiler.Family, compiler.Version = identify(jobs)
 	compiler.IncludeDirs = includeDirs(search)
+	major, _ := strconv.Atoi(strings.Split(compiler.Version, ".")[0])
+	compiler.NoMacroMap = major > 0 && (major < 8 || major < 10 && compiler.Family == launcher.Clang)
 	programs, files := jobFiles(jobs, &compiler)
 	if linker, _ := driver("-print-prog-name=ld"); linker != "" {
 		if linker, err := lookFrom(strings.TrimSpace(linker)); err == nil {

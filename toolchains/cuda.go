@@ -50,7 +50,7 @@ func interrogateNVCC(path string, host Compiler, env []string) (Compiler, []stri
 	}
 	_, release, _ := strings.Cut(banner, ", V")
 	nvcc := Compiler{Path: path, Version: versionIn(release)}
-	nvcc.Family = launcher.NVCC
+	nvcc.Family, nvcc.NoMacroMap = launcher.NVCC, host.NoMacroMap
 	settings := map[string]string{}
 	for line := range strings.Lines(jobs) {
 		name, value, _ := strings.Cut(strings.TrimSpace(strings.TrimPrefix(line, "#$ ")), "=")

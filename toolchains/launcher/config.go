@@ -52,6 +52,8 @@ type Compiler struct {
 	LibraryDirs []string
 	// LinkDepfile is set if the default linker understands --dependency-file.
 	LinkDepfile bool
+	// NoMacroMap is set for GCC before 8 and clang before 10, which lack -fmacro-prefix-map.
+	NoMacroMap bool
 	// HIPFlags tell a clang where HIP is. hipcc needs none.
 	HIPFlags []string
 }

@@ -44,7 +44,7 @@ func (in *invocation) mapFlags() (flags []string) {
 	// GCC 12 does not pass -ffile-prefix-map on to the assembler.
 	for _, pair := range in.prefixMaps() {
 		flags = append(flags, "-fdebug-prefix-map="+pair)
-		if in.preprocesses() {
+		if in.preprocesses() && !in.NoMacroMap {
 			flags = append(flags, "-fmacro-prefix-map="+pair)
 		}
 	}

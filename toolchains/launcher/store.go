@@ -20,7 +20,7 @@ const (
 )
 
 // storeVersion starts each entry and each key. Change it with the format, and with anything that a key leaves out.
-const storeVersion = "rockbuild launcher 1\n"
+const storeVersion = "rockbuild launcher 2\n"
 
 // A store is a folder of checksummed files. The empty store holds and keeps nothing.
 type store string

@@ -21,7 +21,7 @@ func (r *run) survey(ctx context.Context, t *task) (err error) {
 	if data, err := os.ReadFile(t.dir.state("result")); err == nil {
 		t.last, _ = cache.DecodeResult(data)
 	}
-	if t.files, err = scanOwn(t.dir, t.dir.stage(), "stage.memo"); err != nil {
+	if t.files, err = t.dir.stageFolder().scan(); err != nil {
 		return err
 	}
 	if t.filesDigest = (digest.Digest{}); t.files != nil {
@@ -32,6 +32,9 @@ func (r *run) survey(ctx context.Context, t *task) (err error) {
 	}
 	if t.isPrebuilt() {
 		return r.surveyPrebuilt(t)
+	}
+	if err := r.checkSourcePlace(t); err != nil {
+		return err
 	}
 	if err := r.findTools(t); err != nil {
 		return err

@@ -2,15 +2,16 @@ package orchestrator
 
 import (
 	"bytes"
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"io/fs"
 	"os"
 	"path/filepath"
+	"strings"
 	"time"
 
+	"rockbuild/internal/aside"
 	"rockbuild/internal/fsx"
 	"rockbuild/internal/tree"
 	"rockbuild/orchestrator/buildsys"
@@ -18,6 +19,7 @@ import (
 	"rockbuild/recipes/source"
 	"rockbuild/stage"
 	"rockbuild/stage/cache"
+	"rockbuild/stage/gpucode"
 	"rockbuild/toolchains/launcher"
 )
 
@@ -43,6 +45,11 @@ func (r *run) build(ctx context.Context, t *task, start *time.Time) error {
 	}
 	defer r.building.leave()
 	*start = time.Now()
+	release, err := r.occupy(t)
+	if err != nil {
+		return err
+	}
+	defer release()
 	b, err := r.newBuilder(ctx, t)
 	if err != nil {
 		return err
@@ -72,9 +79,6 @@ func (r *run) build(ctx context.Context, t *task, start *time.Time) error {
 // newBuilder lays out a task's folder, with a source copy and a build tree that are safe to go on with.
 func (r *run) newBuilder(ctx context.Context, t *task) (_ *builder, err error) {
 	b := &builder{run: r, task: t, visible: t.visible()}
-	if err := cmp.Or(t.dir.claim(), r.dir.claimLogs()); err != nil {
-		return nil, err
-	}
 	killed := proc.KillSurvivors(t.dir.state("session"))
 	if b.source, err = r.openSource(ctx, t); err != nil {
 		return nil, err
@@ -90,6 +94,7 @@ func (r *run) newBuilder(ctx context.Context, t *task) (_ *builder, err error) {
 		Node: t.node, Toolchain: t.toolchain, Tools: t.tools, Deps: t.dependencies(b.visible), Providers: r.graph.Providers,
 		Jobs: r.options.Limits.Jobs, Dir: string(t.dir), Source: filepath.Join(t.dir.source(), b.source.Subdir), Build: t.dir.build(),
 		Prefix: stage.Prefix, Destdir: t.dir.install(), Launcher: t.dir.state("bin/" + launcher.ProgramName), Origin: b.source.Origin,
+		Hold: r.machine.Cache.Hold,
 	}
 	if t.node.Install.NoDestdir {
 		b.project.Prefix, b.project.Destdir = t.dir.install()+stage.Prefix, ""
@@ -108,7 +113,7 @@ func (r *run) newBuilder(ctx context.Context, t *task) (_ *builder, err error) {
 	if err := b.openTree(killed); err != nil {
 		return nil, err
 	}
-	return b, b.installLauncher()
+	return b, errors.Join(aside.SetMark(t.dir.state(sourceMark)), b.installLauncher())
 }
 
 // claimLogs marks the folder of the logs. The user may keep files there too, but none that a step would overwrite.
@@ -206,6 +211,9 @@ func (b *builder) install(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	if err := t.checkGPUCode(fresh, files); err != nil {
+		return err
+	}
 	result := &cache.Result{
 		Inputs: t.inputs, Output: files.Digest(), Host: string(b.tree.Host),
 		SystemPackages: b.tree.SystemPackages, Leaks: leaks, Interfaces: b.linkedAgainst(), Duration: b.tree.Cost.Duration,
@@ -228,10 +236,33 @@ func (b *builder) install(ctx context.Context) error {
 		// The stage was deleted. Installed files keep old mtimes, and dependents' objects may be from a later stage.
 		t.files = tree.Manifest{}
 	}
-	if err := t.replaceStage(fresh, files); err != nil {
+	if err := r.replaceStage(t, fresh, files); err != nil {
 		return err
 	}
 	return errors.Join(b.tree.save(), fsx.RemoveAll(t.dir.install()))
+}
+
+// checkGPUCode fails if the files in dir have device code, but not for all of the node's targets.
+func (t *task) checkGPUCode(dir string, files tree.Manifest) error {
+	if len(t.node.GPUTargets) == 0 {
+		return nil
+	}
+	var names, faults []string
+	for _, entry := range files {
+		if entry.Kind.HasContent() && !stage.Matches(t.node.PartialGPUCode, entry.Path) {
+			names = append(names, entry.Path)
+		}
+	}
+	gaps, err := gpucode.FindGaps(dir, names, t.node.GPUTargets)
+	if len(gaps) == 0 {
+		return err
+	}
+	for _, gap := range gaps[:min(len(gaps), 5)] {
+		faults = append(faults, gap.String())
+	}
+	return &Failure{Message: strings.Join(faults, "; "), Hint: fmt.Sprintf(
+		`The project chooses its own GPU targets. Give it these in the recipe (%s), as in defines.NAME = { each_gpu_target = "{}" }. `+
+			"If a file is meant for only some GPUs, list it in gpu.partial.", t.node.At)}
 }
 
 // strayInstall returns a path that was installed into destdir, but not below the prefix.

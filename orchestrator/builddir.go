@@ -15,8 +15,6 @@ import (
 	"github.com/gofrs/flock"
 
 	"rockbuild/internal/fsx"
-	"rockbuild/orchestrator/proc"
-	"rockbuild/stage/artifact"
 )
 
 // A BuildDir is the absolute path of a build directory, free of symbolic links.
@@ -63,19 +61,24 @@ func (d BuildDir) Tree(id string) string { return d.node(id).build() }
 // Events is the file that holds the events of the last run that did any work, one JSON object a line.
 func (d BuildDir) Events() string { return d.state("events.jsonl") }
 
-// Scratch is a place for build directories that serve one command. Whoever holds the lock may empty it.
-func (d BuildDir) Scratch() BuildDir { return BuildDir(d.state("scratch")) }
+// Scratch is two build directories, of different length and depth, that serve one command. Whoever holds the lock may remove them.
+func (d BuildDir) Scratch() [2]BuildDir {
+	return [2]BuildDir{BuildDir(d.state("scratch/a")), BuildDir(d.state("scratch/another/and-longer"))}
+}
 
 // A nodeDir is one node's folder in the build directory.
 type nodeDir string
 
-func (d nodeDir) source() string           { return string(d) + "/src" }
-func (d nodeDir) build() string            { return string(d) + "/build" }
-func (d nodeDir) stage() string            { return string(d) + "/stage" }
-func (d nodeDir) dist() string             { return string(d) + "/dist" }
-func (d nodeDir) temp() string             { return string(d) + "/tmp" }
-func (d nodeDir) install() string          { return d.state("install") }
-func (d nodeDir) state(name string) string { return string(d) + "/" + fsx.OwnerMark + "/" + name }
+func (d nodeDir) source() string            { return string(d) + "/src" }
+func (d nodeDir) build() string             { return string(d) + "/build" }
+func (d nodeDir) stage() string             { return string(d) + "/stage" }
+func (d nodeDir) dist() string              { return string(d) + "/dist" }
+func (d nodeDir) temp() string              { return string(d) + "/tmp" }
+func (d nodeDir) install() string           { return d.state("install") }
+func (d nodeDir) state(name string) string  { return string(d) + "/" + fsx.OwnerMark + "/" + name }
+func (d nodeDir) script(step Step) string   { return string(d) + "/" + string(step) + ".sh" }
+func (d nodeDir) stageFolder() outputFolder { return outputFolder{d, "stage"} }
+func (d nodeDir) distFolder() outputFolder  { return outputFolder{d, "dist"} }
 
 // Claim marks a folder as rockbuild's, which makes it free to change and delete. It refuses one that holds anything else.
 func Claim(dir string) error {
@@ -170,40 +173,4 @@ func (d nodeDir) claim() error {
 		return err
 	}
 	return os.WriteFile(d.state(nodeMark), nil, 0o644)
-}
-
-// Clean removes the folders and logs of nodes, and nothing that rockbuild did not create. The caller holds the lock.
-func (d BuildDir) Clean(ids []string) error {
-	for _, id := range ids {
-		node := d.node(id)
-		if !fsx.Exists(node.state(nodeMark)) {
-			continue
-		}
-		proc.KillSurvivors(node.state("session"))
-		// The rename makes it all or nothing: half a folder would have lost its mark.
-		trash := d.state("trash")
-		if err := errors.Join(fsx.RemoveAll(trash), os.Rename(string(node), trash), fsx.RemoveAll(trash)); err != nil {
-			return err
-		}
-		for _, step := range Steps() {
-			_ = os.Remove(d.Log(id, step))
-		}
-	}
-	return fsx.RemoveAll(string(d.Scratch()))
-}
-
-// CleanShared removes what belongs to no one node: the artifacts and the merged compile commands,
-// as far as rockbuild wrote them. The caller holds the lock.
-func (d BuildDir) CleanShared(ctx context.Context) error {
-	if mark := d.Artifacts() + "/" + fsx.OwnerMark; fsx.Exists(mark + "/record") {
-		if err := (artifact.Folder{Dir: d.Artifacts()}).Update(ctx, nil, nil); err != nil {
-			return err
-		}
-		if left, _ := os.ReadDir(d.Artifacts()); len(left) == 1 {
-			if err := fsx.RemoveAll(d.Artifacts()); err != nil {
-				return err
-			}
-		}
-	}
-	return d.removeCompileCommands()
 }

@@ -109,23 +109,34 @@ func (r *run) restore(ctx context.Context, t *task) error {
 	if err != nil {
 		return err
 	}
-	return t.replaceStage(fresh, files)
+	return r.replaceStage(t, fresh, files)
 }
 
 // replaceStage makes the folder fresh, which holds the task's result, its stage.
-func (t *task) replaceStage(fresh string, files tree.Manifest) error {
-	if err := stage.Replace(t.dir.stage(), t.files, fresh, files); err != nil {
+func (r *run) replaceStage(t *task, fresh string, files tree.Manifest) error {
+	folder := t.dir.stageFolder()
+	have, err := folder.scan() // the survey may be hours old
+	if err != nil {
+		return err
+	}
+	if err := r.save(t, folder.editsByHand(have, files)); err != nil {
+		return err
+	}
+	if have == nil && t.files != nil {
+		have = tree.Manifest{}
+	}
+	if err := folder.rewrite(files, func() error { return stage.Replace(folder.path(), have, fresh, files) }); err != nil {
 		return err
 	}
 	t.files, t.filesDigest = append(tree.Manifest{}, files...), t.result.Output
 	return t.recordResult()
 }
 
-// recordResult notes what the stage now holds. The manifests and reasons serve only to explain.
+// recordResult notes what the stage now holds. The source manifest and the reasons serve only to explain.
 func (t *task) recordResult() error {
 	err := errors.Join(
 		fsx.Update(t.dir.state("source.manifest"), t.sourceFiles.Encode()),
-		fsx.Update(t.dir.state("stage.manifest"), t.files.Encode()),
+		fsx.Update(t.dir.stageFolder().manifest(), t.files.Encode()),
 		fsx.WriteJSON(t.dir.state("reasons"), t.reasons),
 		fsx.WriteFile(t.dir.state("result"), t.result.Encode()))
 	if err == nil {

@@ -11,16 +11,20 @@ import (
 	"rockbuild/stage"
 )
 
-// A dist's record is the closure that it was merged from and the digest of the result, with a space between.
+// distRecord returns the closure that a dist was merged from, and the digest of the result.
+func (d nodeDir) distRecord() (closure, merged string) {
+	record, _ := os.ReadFile(d.state("dist"))
+	closure, merged, _ = strings.Cut(string(record), " ")
+	return closure, merged
+}
 
 // surveyDist notes the closure that a task's dist stands for, if nobody has touched it.
 func (t *task) surveyDist() {
-	record, err := os.ReadFile(t.dir.state("dist"))
-	if err != nil {
+	closure, merged := t.dir.distRecord()
+	if closure == "" {
 		return
 	}
-	closure, merged, _ := strings.Cut(string(record), " ")
-	if have, _ := scanOwn(t.dir, t.dir.dist(), "dist.memo"); have != nil && have.Digest().String() == merged {
+	if have, _ := t.dir.distFolder().scan(); have != nil && have.Digest().String() == merged {
 		t.distClosure = closure
 	}
 }
@@ -29,7 +33,7 @@ func (t *task) surveyDist() {
 func (r *run) updateDist(t *task) (err error) {
 	if t.distClosure != t.closure.String() && (t.isRoot || fsx.Exists(t.dir.dist())) {
 		r.bookkeeping <- struct{}{}
-		err = t.writeDist()
+		err = t.writeDist(func(edits []string) error { return r.save(t, edits) })
 		<-r.bookkeeping
 	}
 	if errors.Is(err, tree.ErrChanged) {
@@ -40,16 +44,21 @@ func (r *run) updateDist(t *task) (err error) {
 	return err
 }
 
-func (t *task) writeDist() error {
+// writeDist first gives save what it is about to overwrite and did not write.
+func (t *task) writeDist(save func(edits []string) error) error {
 	merged, err := stage.Merge(t.distStages())
 	if err != nil {
 		return err
 	}
-	have, err := scanOwn(t.dir, t.dir.dist(), "dist.memo")
-	if err == nil {
-		err = merged.WriteTo(t.dir.dist(), have)
-	}
+	folder := t.dir.distFolder()
+	have, err := folder.scan()
 	if err != nil {
+		return err
+	}
+	if err := save(folder.editsByHand(have, merged.Files)); err != nil {
+		return err
+	}
+	if err := folder.rewrite(merged.Files, func() error { return merged.WriteTo(folder.path(), have) }); err != nil {
 		return err
 	}
 	return fsx.Update(t.dir.state("dist"), fmt.Append(nil, t.closure, merged.Files.Digest()))

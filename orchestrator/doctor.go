@@ -41,7 +41,7 @@ func (m *Machine) Examine(graph *recipes.Graph) (checks []Check) {
 			}
 		}
 		tools := append(system.Tools(node), node.Tools...)
-		if node.Source.Git != "" {
+		if !node.Source.Git.IsZero() {
 			tools = append(tools, "git")
 		}
 		if len(node.Source.Patches) > 0 {

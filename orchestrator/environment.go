@@ -15,6 +15,7 @@ import (
 
 	"rockbuild/internal/digest"
 	"rockbuild/internal/fsx"
+	"rockbuild/internal/secret"
 	"rockbuild/orchestrator/buildsys"
 	"rockbuild/orchestrator/proc"
 	"rockbuild/recipes"
@@ -27,7 +28,7 @@ import (
 // hold. Were it a commit's time, every commit would change every output.
 const sourceDateEpoch = "315532800"
 
-// environment returns all that a step gets. Nothing in it comes from the user's shell unless the recipe asks.
+// environment returns the variables that rockbuild and the recipe set. Nothing in it comes from the user's shell.
 func (b *builder) environment() Environment {
 	t := b.task
 	env := Environment{
@@ -42,15 +43,44 @@ func (b *builder) environment() Environment {
 		"LD_LIBRARY_PATH":              libraryPath(b.visible, b.toolLibraries()),
 	}
 	if b.ccache != "" {
-		env["CCACHE_DIR"], env["CCACHE_REMOTE_STORAGE"] = b.run.machine.Cache.Path(cache.Ccache), os.Getenv("CCACHE_REMOTE_STORAGE")
+		env["CCACHE_DIR"] = b.run.machine.Cache.Path(cache.Ccache)
 	}
 	maps.DeleteFunc(env, func(_, value string) bool { return value == "" })
 	for _, variable := range t.toolchain.Env(t.node.GPUTargets) {
 		name, value, _ := strings.Cut(variable, "=")
 		env[name] = value
 	}
-	maps.Copy(env, buildsys.RecipeVariables(t.node))
+	maps.Copy(env, t.node.Env)
 	return env
+}
+
+// A stepEnvironment is all that a step gets, in three layers of which each overrides the one before.
+type stepEnvironment struct {
+	base Environment
+	// fromShell may hold credentials, so it is written nowhere.
+	fromShell map[string]secret.Value
+	own       []string // the step's, as NAME=VALUE
+}
+
+func (b *builder) environmentOf(step Step, own []string) stepEnvironment {
+	env := stepEnvironment{b.environment(), buildsys.PassedVariables(b.task.node), own}
+	for _, variable := range os.Environ() {
+		name, value, _ := strings.Cut(variable, "=")
+		wanted := name == "CCACHE_REMOTE_STORAGE" && b.ccache != "" || step == Test && isTestVariable(name)
+		if _, taken := env.base[name]; wanted && !taken {
+			env.fromShell[name] = secret.NewValue(value)
+		}
+	}
+	return env
+}
+
+// reveal returns the variables for a process.
+func (e stepEnvironment) reveal() []string {
+	env := maps.Clone(e.base)
+	for name, value := range e.fromShell {
+		env[name] = value.Reveal()
+	}
+	return append(env.List(), e.own...)
 }
 
 // path has the launcher, the dependencies' programs, the tools that the recipe names, and the system's.

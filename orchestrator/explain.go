@@ -135,7 +135,7 @@ func (t *task) describeStageDamage() string {
 	if t.files == nil {
 		return "its stage is missing"
 	}
-	if installed, ok := loadManifest(t.dir.state("stage.manifest"), t.last.Output.String()); ok {
+	if installed, ok := loadManifest(t.dir.stageFolder().manifest(), t.last.Output.String()); ok {
 		if changes := describeFiles("stage/", tree.Diff(installed, t.files)); len(changes) > 0 {
 			return changes[0] + " after it was installed"
 		}

@@ -3,7 +3,9 @@ package orchestrator
 import (
 	"errors"
 	"fmt"
+	"maps"
 	"os"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -45,7 +47,7 @@ func hasRoom(dir string, bytes uint64) bool {
 }
 
 // explainFailure builds the report for a step that has just failed.
-func (b *builder) explainFailure(name Step, step buildsys.Step, env []string, message string) *Failure {
+func (b *builder) explainFailure(name Step, step buildsys.Step, env stepEnvironment, message string) *Failure {
 	failure := &Failure{Message: message, Log: b.run.dir.Log(b.task.node.ID, name)}
 	if log, err := os.Open(failure.Log); err == nil {
 		defer log.Close()
@@ -60,7 +62,7 @@ func (b *builder) explainFailure(name Step, step buildsys.Step, env []string, me
 	if failure.Hint == "" && !hasRoom(string(b.task.dir), 1<<20) { // not every tool says so, and the log may be cut short
 		failure.Hint = diskFullHint
 	}
-	script := fmt.Sprintf("%s/%s.sh", b.task.dir, name)
+	script := b.task.dir.script(name)
 	if fsx.WriteFile(script, repeatScript(step, env)) == nil {
 		failure.Repeat = shellquote.Join("sh", script)
 	}
@@ -88,14 +90,25 @@ func (b *builder) hintFor(step Step, line string) string {
 	return ""
 }
 
-// repeatScript returns a shell script that runs a step in its exact environment.
-func repeatScript(step buildsys.Step, env []string) []byte {
+// repeatScript returns a shell script that runs a step in its exact environment. What came from the user's shell it takes from its own caller.
+func repeatScript(step buildsys.Step, env stepEnvironment) []byte {
 	var script strings.Builder
-	script.WriteString("#!/bin/sh\n# Repeats the step. With arguments, runs those in the step's folder and environment.\nset -e\numask 022\nstep() {\n  env -i \\\n")
-	for _, variable := range env {
-		script.WriteString("    " + shellquote.Join(variable) + " \\\n")
+	script.WriteString("#!/bin/sh\n# Repeats the step. With arguments, runs those in the step's folder and environment.\nset -e\numask 022\n")
+	var words []string
+	for _, variable := range env.base.List() {
+		words = append(words, shellquote.Join(variable))
 	}
-	script.WriteString("    \"$@\"\n}\n")
+	isShellName := regexp.MustCompile(`^[A-Za-z_]\w*$`).MatchString
+	for _, name := range slices.Sorted(maps.Keys(env.fromShell)) {
+		if isShellName(name) {
+			fmt.Fprintf(&script, "[ \"${%[1]s+set}\" ] || echo 'The step had %[1]s from your shell, and it is not set now.' >&2\n", name)
+			words = append(words, fmt.Sprintf(`${%[1]s+"%[1]s=$%[1]s"}`, name))
+		}
+	}
+	for _, variable := range env.own {
+		words = append(words, shellquote.Join(variable))
+	}
+	script.WriteString("step() {\n  env -i \\\n    " + strings.Join(words, " \\\n    ") + " \\\n    \"$@\"\n}\n")
 	for i, command := range step.Commands {
 		script.WriteString(shellquote.Join("cd", command.Dir) + "\n")
 		if i == 0 {

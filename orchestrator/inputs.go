@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"maps"
-	"os"
 	"slices"
 	"strings"
 	"sync"
@@ -106,6 +105,7 @@ func (r *run) gatherInputs(ctx context.Context, t *task) error {
 	list("install targets", node.Install.Targets...)
 	list(inputInstall+" only", node.Install.Only...)
 	list(inputInstall+" exclude", node.Install.Exclude...)
+	list(inputInstall+" for partial GPU code", node.PartialGPUCode...)
 	list("system packages", node.SystemPackages...)
 	list("absent packages", node.AbsentPackages...)
 	list("declared host files", node.HostFiles...)
@@ -121,10 +121,8 @@ func (r *run) gatherInputs(ctx context.Context, t *task) error {
 	for name, value := range node.Env {
 		in["variable "+name] = value
 	}
-	for _, name := range node.PassEnv {
-		if value, ok := os.LookupEnv(name); ok { // perhaps a secret, and keys are stored
-			set("variable "+name, digest.OfStrings(value).String())
-		}
+	for name, value := range buildsys.PassedVariables(node) {
+		set("variable "+name, digest.OfStrings(value.Reveal()).String()) // keys are stored
 	}
 	for name, tool := range t.tools {
 		set("tool "+name, cmp.Or(tool.Version, "-"), tool.Digest.String())

@@ -45,6 +45,7 @@ func (r *run) newCluster() *cluster {
 			binary, err := os.ReadFile(r.options.Binary)
 			path := r.machine.Cache.Path(cache.Jobs, digest.Of(binary).String(), "rockbuild")
 			now := time.Now()
+			r.machine.Cache.Hold(filepath.Dir(path))
 			return path, cmp.Or(err, fsx.Update(path, binary), os.Chmod(path, 0o755), os.Chtimes(filepath.Dir(path), now, now))
 		}),
 	}
@@ -119,10 +120,16 @@ func (r *run) testAsJob(ctx context.Context, t *task, options TestOptions) (Test
 func (r *run) runJob(ctx context.Context, t *task, name string, tests *TestOptions) (answer outcome, _ error) {
 	request, requestErr := r.request(ctx, t)
 	worker, workerErr := r.cluster.worker()
-	if err := cmp.Or(requestErr, workerErr, t.dir.claim(), r.dir.claimLogs()); err != nil {
+	if err := cmp.Or(requestErr, workerErr); err != nil {
 		return answer, err
 	}
+	release, err := r.occupy(t)
+	if err != nil {
+		return answer, err
+	}
+	defer release()
 	request.Dir = r.machine.Cache.Path(cache.Jobs, name)
+	r.machine.Cache.Hold(request.Dir)
 	lock := flock.New(request.Dir + ".lock")
 	if _, err := lock.TryLockContext(ctx, 200*time.Millisecond); err != nil {
 		return answer, err
@@ -133,7 +140,7 @@ func (r *run) runJob(ctx context.Context, t *task, name string, tests *TestOptio
 		return answer, err
 	}
 	request.Args = func(attempt string) []string { return []string{worker, "worker", jobFile, attempt} }
-	request.Retrying = func(why string) { r.warn(t, "%s; trying again", why) }
+	request.Delayed = func(why string) { r.warn(t, "%s", why) }
 	follower := &follower{run: r, task: t}
 	attempt, err := r.cluster.client.Run(ctx, request, follower.follow)
 	if follower.stop(); err != nil {
@@ -168,7 +175,7 @@ func (r *run) localize(t *task, failure *Failure) {
 func (r *run) writeJob(ctx context.Context, t *task, tests *TestOptions, path string) error {
 	o, store := r.options, r.machine.Cache
 	j := job{
-		CacheDir: store.Dir, Graph: &recipes.Graph{Roots: []string{t.node.ID}, Providers: r.graph.Providers}, Stages: map[string]digest.Digest{},
+		CacheDir: store.Dir, Lease: store.LeaseName(), Graph: &recipes.Graph{Roots: []string{t.node.ID}, Providers: r.graph.Providers}, Stages: map[string]digest.Digest{},
 		Inputs: t.inputs, Tests: tests, Timeout: o.Timeout, CacheLimit: o.CacheLimit, NoCache: o.NoCache, Unsplit: o.Unsplit, Output: o.Output,
 	}
 	seen := append(t.visible(), t)

@@ -20,8 +20,9 @@ type Machine struct {
 }
 
 // OpenMachine starts looking at this computer. Close keeps what was learnt for the next run.
-func OpenMachine(cacheDir string) *Machine {
-	store := cache.Cache{Dir: cacheDir}
+func OpenMachine(cacheDir string) *Machine { return openMachine(cache.Open(cacheDir, "")) }
+
+func openMachine(store cache.Cache) *Machine {
 	memo := digest.OpenMemo(store.Path(cache.Memos, digest.OfStrings("host files").String()))
 	return &Machine{
 		Cache:  store,
@@ -30,8 +31,11 @@ func OpenMachine(cacheDir string) *Machine {
 	}
 }
 
-// Close saves the digests of the host's files.
-func (m *Machine) Close() { m.Finder.Memo.Save() }
+// Close saves the digests of the host's files, and lets go of the cache.
+func (m *Machine) Close() {
+	m.Finder.Memo.Save()
+	m.Cache.Release()
+}
 
 var errNotBuiltYet = errors.New("a node builds this toolchain")
 

@@ -7,7 +7,9 @@ import (
 	"path/filepath"
 	"slices"
 
+	"rockbuild/internal/once"
 	"rockbuild/recipes"
+	"rockbuild/recipes/source"
 	"rockbuild/stage"
 	"rockbuild/stage/artifact"
 )
@@ -25,13 +27,60 @@ type Shipment struct {
 // archives of every node in the roots' dists. family names a list of GPU targets.
 func Package(ctx context.Context, graph *recipes.Graph, machine *Machine, options Options, family func([]string) string) (shipment Shipment, _ error) {
 	r := newRun(graph, machine, options)
+	if err := checkShippable(graph); err != nil {
+		return shipment, err
+	}
 	err := r.locked(ctx, func() (err error) {
-		if err = r.execute(ctx); err == nil {
-			shipment, err = r.ship(ctx, family)
+		before := r.revisions(ctx)
+		if err := r.execute(ctx); err != nil {
+			return err
 		}
+		for t, now := range r.revisions(ctx) {
+			// A checkout that moved during the build may have been built in either state.
+			t.revision = source.Revision{Commit: before[t].Commit, Dirty: before[t].Dirty || now != before[t]}
+		}
+		shipment, err = r.ship(ctx, family)
 		return err
 	})
 	return shipment, err
+}
+
+// checkShippable finds the faults of recipes that would otherwise show only after the build.
+func checkShippable(graph *recipes.Graph) error {
+	var problems recipes.Problems
+	for _, node := range graph.Nodes {
+		if err := artifact.CheckLicense(node.License); err != nil {
+			problems = append(problems, recipes.Problem{At: node.At, Message: fmt.Sprintf("%s: %v.", node.Name, err)})
+		}
+	}
+	if len(problems) > 0 {
+		return problems
+	}
+	return nil
+}
+
+// revisions asks git about each source that is a folder of the user's.
+func (r *run) revisions(ctx context.Context) map[*task]source.Revision {
+	var known once.Map[string, source.Revision]
+	revisions := map[*task]source.Revision{}
+	for _, t := range r.tasks {
+		if src := t.node.Source; src.Path != "" {
+			revisions[t], _ = known.Do(fmt.Sprint(src.Path, src.Folders), func() (source.Revision, error) { return source.RevisionOf(ctx, src), nil })
+		}
+	}
+	return revisions
+}
+
+// nameClashes finds archives of two recipes that would be one file.
+func nameClashes(archives []*artifact.Archive) (faults []error) {
+	owners := map[string]string{}
+	for _, archive := range archives {
+		if other, taken := owners[archive.Name]; taken {
+			faults = append(faults, fmt.Errorf("%s and %s would both be packed as %s. Rename one", other, archive.Package.Name, archive.Name))
+		}
+		owners[archive.Name] = archive.Package.Name
+	}
+	return faults
 }
 
 func (r *run) ship(ctx context.Context, family func([]string) string) (shipment Shipment, _ error) {
@@ -53,11 +102,17 @@ func (r *run) ship(ctx context.Context, family func([]string) string) (shipment 
 	}
 	// The archives of all roots may be unpacked into one tree.
 	_, conflicts := stage.Merge(stages)
-	if err := errors.Join(append(faults, conflicts)...); err != nil {
+	if err := errors.Join(slices.Concat(faults, nameClashes(shipment.Archives), []error{conflicts})...); err != nil {
 		return shipment, err
 	}
 
-	folder := artifact.Folder{Dir: r.dir.Artifacts(), Jobs: r.options.Limits.Jobs}
+	folder := artifact.Folder{Dir: r.dir.Artifacts(), Jobs: r.options.Limits.Jobs, Save: func(paths []string) error {
+		message, err := r.dir.save(paths)
+		if err == nil {
+			r.emit(Event{Kind: Warning, Text: message})
+		}
+		return err
+	}}
 	if slices.ContainsFunc(shipment.Archives, (*artifact.Archive).Splits) {
 		objcopy, err := r.machine.Finder.Program("objcopy")
 		if err != nil {

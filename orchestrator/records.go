@@ -72,7 +72,8 @@ func (r *run) pruneCache() {
 	if info, err := os.Stat(stamp); err == nil && time.Since(info.ModTime()) < time.Hour && stored < limit/1000 {
 		return
 	}
-	if _, err := r.machine.Cache.Prune(limit); err == nil {
+	r.machine.Cache.Release()
+	if _, _, err := r.machine.Cache.Prune(limit); err == nil {
 		_ = fsx.WriteFile(stamp, nil)
 	}
 }

@@ -92,7 +92,7 @@ func newRun(graph *recipes.Graph, machine *Machine, options Options) *run {
 	r.tasks, r.byID = newTasks(graph, r.dir)
 	r.sources = &source.Store{
 		Dir: machine.Cache.Path(cache.Sources), MemoDir: machine.Cache.Path(cache.Memos),
-		Offline: options.Offline, Progress: r.reportDownload,
+		Offline: options.Offline, Progress: r.reportDownload, Hold: machine.Cache.Hold,
 	}
 	r.providers = sync.OnceValue(func() map[string]string {
 		providers := map[string]string{}

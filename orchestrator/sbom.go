@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 
+	"rockbuild/internal/secret"
 	"rockbuild/stage/artifact"
 )
 
@@ -32,7 +33,7 @@ func sbomOf(root *task, archives map[*task][]*artifact.Archive) *artifact.SBOM {
 	for _, t := range append([]*task{root}, root.needsAtRunTime()...) {
 		for _, a := range archives[t] {
 			id := sbom.Add(artifact.Element{
-				Name: a.Name, File: a.Name, Version: t.node.Version, Purpose: "ARCHIVE", License: t.node.License, Checksums: artifact.SHA256(a.Digest.String()),
+				Name: a.Name, File: a.Name, Version: t.knownVersion(), Purpose: "ARCHIVE", License: t.node.License, Checksums: artifact.SHA256(a.Digest.String()),
 			})
 			sbom.Relate(id, "GENERATED_FROM", ids[t])
 		}
@@ -57,7 +58,7 @@ func (t *task) addToSBOM(sbom *artifact.SBOM) string {
 		}
 	}
 	id := sbom.Add(artifact.Element{
-		Name: node.Name, Version: node.Version, Purpose: "LIBRARY", Homepage: node.Homepage, License: node.License,
+		Name: node.Name, Version: t.knownVersion(), Purpose: "LIBRARY", Homepage: node.Homepage, License: node.License,
 		Description: node.Description, Comment: strings.Join(settings, "\n"),
 	})
 	source := sbom.Add(t.sourceElement())
@@ -77,15 +78,29 @@ func (t *task) addToSBOM(sbom *artifact.SBOM) string {
 	return id
 }
 
+// knownVersion is the recipe's version, unless the user has put other files in the place of those that it names.
+func (t *task) knownVersion() string {
+	src := t.node.Source
+	if t.node.Prebuilt.Overridden || src.Overridden && t.ownInputs[inputSource] != src.SHA256.String() {
+		return ""
+	}
+	return t.node.Version
+}
+
 func (t *task) sourceElement() artifact.Element {
 	src, sum := t.node.Source, t.ownInputs[inputSource]
-	e := artifact.Element{Name: cmp.Or(src.Owner, t.node.Name) + " source", Version: t.node.Version, Purpose: "SOURCE", License: t.node.License}
+	e := artifact.Element{Name: cmp.Or(src.Owner, t.node.Name) + " source", Version: t.knownVersion(), Purpose: "SOURCE", License: t.node.License}
 	switch {
 	case t.isPrebuilt():
 		e.Name, e.Purpose, e.Comment = t.node.Name+" prebuilt", "INSTALL", "an installed tree whose manifest has the digest "+sum
 	case t.sourceFiles != nil:
 		e.Comment = "a local folder whose manifest has the digest " + sum
-	case src.Git != "":
+		if commit := t.revision.Commit; commit != "" && t.revision.Dirty {
+			e.SourceInfo = "a git checkout of commit " + commit + ", dirty: it has uncommitted changes"
+		} else if commit != "" {
+			e.SourceInfo = "a clean git checkout of commit " + commit
+		}
+	case !src.Git.IsZero():
 		if e.Comment = "commit " + sum; publicAddress(src.Git) != "" {
 			e.Download = "git+" + publicAddress(src.Git) + "@" + sum
 		}
@@ -98,9 +113,9 @@ func (t *task) sourceElement() artifact.Element {
 	return e
 }
 
-// publicAddress drops the parts of a web address that may hold credentials. It is empty for any other address.
-func publicAddress(address string) string {
-	parsed, err := url.Parse(address)
+// publicAddress is empty for any but a web address.
+func publicAddress(address secret.Address) string {
+	parsed, err := url.Parse(address.String())
 	if err != nil || parsed.Scheme != "https" && parsed.Scheme != "http" {
 		return ""
 	}

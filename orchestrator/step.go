@@ -11,6 +11,7 @@ import (
 	"strconv"
 	"time"
 
+	"rockbuild/internal/aside"
 	"rockbuild/internal/fsx"
 	"rockbuild/orchestrator/buildsys"
 	"rockbuild/orchestrator/hostfiles"
@@ -27,6 +28,9 @@ func (b *builder) runStep(ctx context.Context, name Step, step buildsys.Step, su
 		return err
 	}
 	finished, err := b.runCommands(ctx, name, step, cmp.Or(t.node.Resources.Timeout, b.run.options.Timeout))
+	if name == Configure {
+		_ = aside.SetMark(t.dir.state(sourceMark))
+	}
 	var findings buildsys.Findings
 	if err == nil && step.Finish != nil {
 		findings, err = step.Finish()
@@ -69,12 +73,12 @@ func (b *builder) runCommands(ctx context.Context, name Step, step buildsys.Step
 		limited, cancel = context.WithTimeout(ctx, timeout)
 		defer cancel()
 	}
-	env, filter := slices.Concat(b.environment().List(), step.Env), b.outputFilter(name, step.Filter)
+	env, filter := b.environmentOf(name, step.Env), b.outputFilter(name, step.Filter)
 	for _, command := range step.Commands {
 		var result proc.Result
 		if err = cmp.Or(limited.Err(), log.Exec(command.Dir, command.Args)); err == nil {
 			result, err = proc.Run(limited, proc.Command{
-				Args: command.Args, Dir: command.Dir, Env: slices.Concat(env, server.Env(t.priority)),
+				Args: command.Args, Dir: command.Dir, Env: slices.Concat(env.reveal(), server.Env(t.priority)),
 				SessionFile: t.dir.state("session"), Confinement: b.confinement(name),
 			}, func(output io.Reader) error { return log.Copy(output, filter) })
 		}

@@ -8,6 +8,7 @@ import (
 	"rockbuild/internal/tree"
 	"rockbuild/orchestrator/buildsys"
 	"rockbuild/recipes"
+	"rockbuild/recipes/source"
 	"rockbuild/stage/cache"
 	"rockbuild/toolchains"
 )
@@ -46,6 +47,7 @@ type task struct {
 	below, closure digest.Digest
 
 	priority int64
+	revision source.Revision // of the user's checkout; only for the SBOM
 
 	// For dependents, once the stage is final.
 	layout        func() *stageLayout

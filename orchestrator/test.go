@@ -105,15 +105,7 @@ func (r *run) test(ctx context.Context, t *task, options TestOptions) TestResult
 	} else if reason := r.missingGPU(t); reason != "" {
 		return t.wholeResult(suite.Skipped, reason)
 	}
-	err := r.building.enter(ctx, 0)
-	if err == nil {
-		defer r.building.leave()
-		run := r.testInTree
-		if t.node.Test.FromDist {
-			run = r.testInDist
-		}
-		err = run(ctx, t, func(b *builder) error { return b.runTests(ctx, options, &result) })
-	}
+	err := r.testHere(ctx, t, func(b *builder) error { return b.runTests(ctx, options, &result) })
 	if errors.Is(err, tree.ErrChanged) {
 		err = fmt.Errorf("the source of %s was changed during the run. Run again", t.node.Name)
 	}
@@ -140,14 +132,32 @@ func (r *run) test(ctx context.Context, t *task, options TestOptions) TestResult
 	return result
 }
 
+// testHere waits for its turn, and calls test in the task's dist or build tree.
+func (r *run) testHere(ctx context.Context, t *task, test func(*builder) error) error {
+	if err := r.building.enter(ctx, 0); err != nil {
+		return err
+	}
+	defer r.building.leave()
+	release, err := r.occupy(t)
+	if err != nil {
+		return err
+	}
+	defer release()
+	if t.node.Test.FromDist {
+		return r.testInDist(t, test)
+	}
+	return r.testInTree(ctx, t, test)
+}
+
 // testInDist needs no source and no build tree. It takes out of the dist whatever the tests leave there.
-func (r *run) testInDist(_ context.Context, t *task, test func(*builder) error) error {
+func (r *run) testInDist(t *task, test func(*builder) error) error {
 	t.toolchain = cmp.Or(t.toolchain, &toolchains.Toolchain{}) // one that a node builds is found only to compile
-	if err := r.dir.claimLogs(); err != nil {
+	// Other nodes may have taken hours since the dist was made. What differs after this comes from the tests.
+	if err := t.writeDist(func(edits []string) error { return r.save(t, edits) }); err != nil {
 		return err
 	}
 	testErr := test(&builder{run: r, task: t})
-	return cmp.Or(testErr, t.writeDist())
+	return cmp.Or(testErr, t.writeDist(func([]string) error { return nil }))
 }
 
 // runTests runs the test step, and notes its cases and time in result.
@@ -206,7 +216,7 @@ func (b *builder) findTests(ctx context.Context, options TestOptions, env Enviro
 	case t.node.System == recipes.Meson:
 		return suite.Meson(b.project, options)
 	case t.node.System != recipes.CMake:
-		return suite.Make(ctx, t.system, b.project, append(b.environment().List(), env.List()...)), nil
+		return suite.Make(ctx, t.system, b.project, b.environmentOf(Test, env.List()).reveal()), nil
 	case !fsx.Exists(dir + "/" + suite.CTestFile):
 		return nil, nil
 	}

@@ -24,12 +24,6 @@ func isTestVariable(name string) bool {
 // testEnvironment returns what tests get beyond, or in place of, what other steps do.
 func (b *builder) testEnvironment() Environment {
 	t, built, env := b.task, b.environment(), Environment{}
-	for _, variable := range os.Environ() {
-		name, value, _ := strings.Cut(variable, "=")
-		if _, taken := built[name]; !taken && isTestVariable(name) {
-			env[name] = value
-		}
-	}
 	env["PATH"], env[libraryPathVariable] = built["PATH"], libraryPath(b.visible, nil)
 	if t.node.Test.FromDist {
 		// With no library path of ours, the tests also show that the dist works by itself.

@@ -32,7 +32,12 @@ func layoutOf(dir string, files tree.Manifest) *stageLayout {
 		return dirs
 	}
 	l := &stageLayout{shared: stage.SharedLibraries(files), names: files.Names()}
-	libraryDirs := []string{"lib", "lib64"}
+	libraryDirs := []string{"lib", "lib64", "lib32"}
+	for _, entry := range files {
+		if name, ok := strings.CutPrefix(entry.Path, "lib/"); ok && strings.HasSuffix(name, "-linux-gnu") && !strings.Contains(name, "/") {
+			libraryDirs = append(libraryDirs, entry.Path)
+		}
+	}
 	for _, name := range slices.Compact(slices.Sorted(maps.Values(l.shared))) {
 		// Deeper folders hold plug-ins, unless they are a lib of their own, such as lib/llvm/lib.
 		if base := path.Base(name); base == "lib" || strings.HasSuffix(base, "-linux-gnu") {

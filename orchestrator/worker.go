@@ -30,6 +30,7 @@ import (
 // by digest and travel through the cache, the only folder that both sides share.
 type job struct {
 	CacheDir   string
+	Lease      string                   // the submitter's, on that cache
 	Graph      *recipes.Graph           // the node, last, and all that it sees
 	Stages     map[string]digest.Digest // by node ID; the node's own too, for tests
 	Inputs     cache.Inputs
@@ -103,7 +104,7 @@ func (j *job) do(ctx context.Context, attempt string, emit func(Event), answer *
 		return err
 	}
 
-	machine := OpenMachine(j.CacheDir)
+	machine := openMachine(cache.Open(j.CacheDir, j.Lease))
 	defer machine.Close()
 	r := newRun(j.Graph, machine, options)
 	r.sources = &unpackedSource{j.Source, machine.Cache, options.BuildDir.state("source")}

@@ -113,7 +113,7 @@ func TestDebianProfileNeedsOnlyApt(t *testing.T) {
 	profile, err := f.Profile("debian")
 	equal(t, err, nil)
 	for _, n := range resolve(t, f, profile, nil, "elfutils") {
-		equal(t, n.Source.URLs[0][:4], "apt:")
+		equal(t, n.Source.URLs[0].String()[:4], "apt:")
 	}
 	nodes := resolve(t, f, Settings{}, nil, "zlib", "zstd")
 	equal(t, nodes["zlib"].Version+" "+nodes["zstd"].Version, "1.3.1 1.5.7")

@@ -13,8 +13,9 @@ func (l *loader) check() {
 	}
 	for _, key := range keys {
 		r := l.recipes[key]
+		provided := r.providedNames()
 		for _, y := range r.layers[r.inherited:] {
-			l.checkLayer(r, y)
+			l.checkLayer(r, y, provided)
 		}
 		if r.template {
 			continue
@@ -44,9 +45,9 @@ func (l *loader) check() {
 	l.order(l.sorted, func(r *Recipe) []need { return l.needs(&r.defaults[0].body) }, &l.problems)
 }
 
-func (l *loader) checkLayer(r *Recipe, y *layer) {
+func (l *loader) checkLayer(r *Recipe, y *layer, provided map[string]bool) {
 	for _, b := range y.bodies() {
-		l.checkBody(r, b)
+		l.checkBody(r, b, provided)
 		if b != &y.body && b.Source.From.Name != "" {
 			l.problems.add(b.Source.From.At, "source.from cannot differ by release or option. Move it up to [recipes.%s].", r.Name)
 		}
@@ -56,6 +57,9 @@ func (l *loader) checkLayer(r *Recipe, y *layer) {
 	}
 	for _, a := range y.additions {
 		l.checkCondition(r, a.condition, a.body.At)
+		if key := a.body.keyThatShapesGraph(); key != "" && a.condition.namesGPU() {
+			l.problems.add(a.body.At, "%s cannot depend on the GPU targets, which are known only once the graph is. Use an option for it.", key)
+		}
 	}
 	for _, rule := range y.Rules {
 		for _, text := range rule.conditions() {
@@ -68,9 +72,29 @@ func (l *loader) checkLayer(r *Recipe, y *layer) {
 	}
 }
 
+// keyThatShapesGraph names a key of the body that decides a node's source, its edges or its targets.
+func (b *body) keyThatShapesGraph() string {
+	keys := map[string]bool{
+		"source": b.Source.At != Position{}, "patches": b.Patches != nil, "prebuilt": b.Prebuilt.Path != "" || b.Prebuilt.Only != nil,
+		"build_deps": b.BuildDeps != nil, "runtime_deps": b.RuntimeDeps != nil, "provides": b.Provides != nil,
+		"tools": b.Tools != nil, "toolchain": b.Toolchain.Name != "",
+		"gpu": b.GPU.DeviceCode != nil || b.GPU.Default != nil || b.GPU.Only != nil || b.GPU.Exclude != nil,
+	}
+	for _, key := range sortedKeys(keys) {
+		if keys[key] {
+			return key
+		}
+	}
+	return ""
+}
+
 func (l *loader) checkCondition(r *Recipe, c condition, at Position) {
 	for _, t := range c {
-		if _, ok := r.options[t.Name]; !ok && t.Name != "version" {
+		if t.gpu == native {
+			l.problems.add(at, "a condition cannot name native. Name a target or a family.")
+		} else if t.gpu != "" {
+			l.gpus.check([]string{t.gpu}, at, &l.problems)
+		} else if _, ok := r.options[t.Name]; !ok && t.Name != "version" {
 			hint := suggest(t.Name, r.options)
 			hint.otherwise = "Give it a default under options."
 			l.problems.add(at, "%q is not an option of %s. %v", t.Name, r.Name, hint)
@@ -78,17 +102,17 @@ func (l *loader) checkCondition(r *Recipe, c condition, at Position) {
 	}
 }
 
-func (l *loader) checkBody(r *Recipe, b *body) {
+func (l *loader) checkBody(r *Recipe, b *body, provided map[string]bool) {
 	for _, n := range slices.Concat(b.BuildDeps, b.RuntimeDeps) {
 		dep := l.require(n.ref, r.Name+" needs", &l.problems)
-		if dep != nil && n.same == 0 && !slices.ContainsFunc(dep.defaults, func(v *variant) bool { return n.allows(v.version, "") }) {
+		if dep != nil && n.same == 0 && !dep.offers(n) {
 			l.problems.add(n.At, "%s needs %s, but %s (%s) has %s. Change the constraint, or that recipe.", r.Name, n, dep.Name, dep.At, dep.describeVersions())
 		}
 	}
 	for _, name := range b.Provides {
-		if other, ok := l.providers[name.Name]; ok && other != r.Name && l.provides(r, name.Name) {
+		if other, ok := l.providers[name.Name]; ok && other != r.Name && provided[name.Name] {
 			l.problems.add(name.At, "%s provides %q, and so does %s (%s). Remove it from one of them.", r.Name, name.Name, other, l.find(other).At)
-		} else if l.provides(r, name.Name) {
+		} else if provided[name.Name] {
 			l.providers[name.Name] = r.Name
 		}
 	}
@@ -101,20 +125,20 @@ func (l *loader) checkBody(r *Recipe, b *body) {
 	l.gpus.check(slices.Concat(b.GPU.Default, b.GPU.Only, b.GPU.Exclude), b.At, &l.problems)
 }
 
-// provides reports whether some release or option of r provides a package that
-// one of its layers names: an override may have taken it away.
-func (l *loader) provides(r *Recipe, name string) bool {
-	names := func(b *body) bool {
-		return slices.ContainsFunc(b.Provides, func(p ref) bool { return p.Name == name })
-	}
+// providedNames holds the packages that some release or option of r provides. An override may have taken away what an earlier layer names.
+func (r *Recipe) providedNames() map[string]bool {
+	provided := map[string]bool{}
 	for _, y := range slices.Backward(r.layers[r.inherited:]) {
-		if slices.ContainsFunc(y.bodies(), names) {
-			return !r.template
-		} else if y.Provides != nil {
+		for _, b := range y.bodies() {
+			for _, name := range b.Provides {
+				provided[name.Name] = !r.template
+			}
+		}
+		if y.Provides != nil {
 			break
 		}
 	}
-	return false
+	return provided
 }
 
 func (f *File) checkSource(v *variant, problems *Problems) {

@@ -191,31 +191,3 @@ func asText(value any) (string, error) {
 	}
 	return text, expect(ok, `a string, in "quotes"`)
 }
-
-// merge lays what is set in over on base. Tables merge key by key, and lists
-// are replaced, or else joined. It writes to no map or list that base had.
-func merge[T any](base, over *T, joinLists bool) {
-	mergeValue(reflect.ValueOf(base).Elem(), reflect.ValueOf(over).Elem(), joinLists)
-}
-
-func mergeValue(base, over reflect.Value, joinLists bool) {
-	switch kind := over.Kind(); {
-	case over.IsZero():
-	case kind == reflect.Struct:
-		for i := range over.NumField() {
-			mergeValue(base.Field(i), over.Field(i), joinLists)
-		}
-	case kind == reflect.Map && base.Len() > 0:
-		union := reflect.MakeMap(base.Type())
-		for _, m := range []reflect.Value{base, over} {
-			for key, value := range m.Seq2() {
-				union.SetMapIndex(key, value)
-			}
-		}
-		base.Set(union)
-	case kind == reflect.Slice && joinLists:
-		base.Set(reflect.AppendSlice(base.Slice3(0, base.Len(), base.Len()), over))
-	default:
-		base.Set(over)
-	}
-}

@@ -83,6 +83,7 @@ type body struct {
 		Default    []string `toml:"default"`
 		Only       []string `toml:"only"`
 		Exclude    []string `toml:"exclude"`
+		Partial    []string `toml:"partial" is:"glob"`
 	} `toml:"gpu"`
 
 	Defines       map[string]define `toml:"defines" keys:"define"`
@@ -116,15 +117,16 @@ type body struct {
 }
 
 type sourceSpec struct {
-	At      Position
-	Path    string   `toml:"path" is:"path"`
-	URLs    []string `toml:"urls" is:"url"`
-	SHA256  string   `toml:"sha256" is:"sha256"`
-	Git     string   `toml:"git" is:"git"`
-	Rev     string   `toml:"rev" is:"commit"`
-	From    ref      `toml:"from"`
-	Subdir  string   `toml:"subdir" is:"subdir"`
-	Folders []string `toml:"folders" is:"subdir"`
+	At          Position
+	Path        string   `toml:"path" is:"path"`
+	URLs        []string `toml:"urls" is:"url"`
+	SHA256      string   `toml:"sha256" is:"sha256"`
+	Git         string   `toml:"git" is:"git"`
+	Rev         string   `toml:"rev" is:"commit"`
+	From        ref      `toml:"from"`
+	Subdir      string   `toml:"subdir" is:"subdir"`
+	Folders     []string `toml:"folders" is:"subdir"`
+	LFSPointers []string `toml:"lfs_pointers" is:"glob"`
 }
 
 // locations names the keys that say where the source is. One is right.

@@ -94,6 +94,11 @@ func (t gpuTable) expand(words []string) (targets []string) {
 	return targets
 }
 
+// includes reports whether target is among those that a word names.
+func (t gpuTable) includes(word, target string) bool {
+	return slices.ContainsFunc(t.members(word), func(member string) bool { return covers(member, target) })
+}
+
 func (t gpuTable) check(words []string, at Position, problems *Problems) {
 	for _, word := range words {
 		switch name := processor(word); {

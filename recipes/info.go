@@ -23,7 +23,7 @@ type Release struct {
 	Version     string   `json:"version,omitempty"`
 	NeverBuilt  bool     `json:"never_built,omitempty"`
 	License     string   `json:"license,omitempty"`
-	Source      string   `json:"source"` // a path, addresses, or REPOSITORY@COMMIT
+	Source      string   `json:"source"` // a path, addresses, or REPOSITORY@COMMIT, without credentials
 	SHA256      string   `json:"sha256,omitempty"`
 	Patches     []string `json:"patches,omitempty"`
 	System      System   `json:"system"`
@@ -46,7 +46,7 @@ func (f *File) Describe(name string) (Info, error) {
 		source := plain.sourceOf(v)
 		release := Release{
 			Version: v.version, NeverBuilt: isTrue(v.NeverBuilt), License: v.License, System: cmp.Or(v.System, CMake), Toolchain: cmp.Or(v.Toolchain.Name, hostKind),
-			Source:    cmp.Or(v.Prebuilt.Path, source.Path, strings.Join(source.URLs, " "), source.Git+"@"+source.Rev),
+			Source:    cmp.Or(v.Prebuilt.Path, source.describe()),
 			BuildDeps: spell(v.BuildDeps), RuntimeDeps: spell(v.RuntimeDeps), Tools: spell(v.Tools), Provides: refNames(v.Provides),
 		}
 		if !source.SHA256.IsZero() {
@@ -59,6 +59,14 @@ func (f *File) Describe(name string) (Info, error) {
 	}
 	info.Release = info.Releases[0]
 	return info, nil
+}
+
+func (s Source) describe() string {
+	var addresses []string
+	for _, address := range s.URLs {
+		addresses = append(addresses, address.String())
+	}
+	return cmp.Or(s.Path, strings.Join(addresses, " "), s.Git.String()+"@"+s.Rev)
 }
 
 func spell(needs []need) (texts []string) {

@@ -166,7 +166,7 @@ func (l *loader) addLayer(name string, top *layer, inMainFile bool) {
 		l.problems.add(top.At, "%s and %s (%s) differ only in case. Rename one.", name, r.Name, r.At)
 	}
 	if r == nil {
-		r = &Recipe{Name: name, At: top.At, template: top.Template, own: inMainFile}
+		r = &Recipe{Name: name, At: top.At, gpus: l.gpus, template: top.Template, own: inMainFile}
 		l.recipes[key] = r
 	}
 	r.layers = append(r.layers, top)

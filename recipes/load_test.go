@@ -6,6 +6,8 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
+
+	"rockbuild/internal/secret"
 )
 
 func TestAllFaultsAreReportedTogether(t *testing.T) {
@@ -158,7 +160,7 @@ build_deps = ["lib", "rocrand_tests"]
 	equal(t, nodes["lib"].Source.Path, absolute(t, "sub/src"))
 	equal(t, nodes["googletest"].Source, Source{Owner: "googletest", Path: absolute(t, "gtest")})
 	source := nodes["rocrand_tests"].Source
-	equal(t, source.URLs, []string{"https://example.com/mirror.tar.gz"})
+	equal(t, source.URLs, secret.Addresses("https://example.com/mirror.tar.gz"))
 	equal(t, source.SHA256.Short(), "885cd905bbd2")
 	equal(t, source.Patches, []Patch{{"mine.patch", []byte("text")}})
 	equal(t, nodes["rocrand"].Defines["BUILD_HIPRAND"]+" "+nodes["rocrand"].Defines["BUILD_TEST"], "ON OFF")

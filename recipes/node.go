@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"rockbuild/internal/digest"
+	"rockbuild/internal/secret"
 )
 
 // A Graph is what was asked for and all that it needs, fully resolved.
@@ -48,6 +49,8 @@ type Node struct {
 	BuildType  string    // Release, Debug, RelWithDebInfo or MinSizeRel
 	Toolchain  Toolchain
 	GPUTargets []string // sorted, with features; empty for a node without device code
+	// PartialGPUCode are globs of the installed files that need not have code for all of GPUTargets.
+	PartialGPUCode []string
 
 	Defines       map[string]string // rendered for System: -D for CMake and Meson, NAME=VALUE otherwise
 	ConfigureArgs []string
@@ -104,13 +107,15 @@ type Source struct {
 	// Overridden is set if Path comes from --source. A folder is then not
 	// patched, and may be a monorepo's root or the project's own folder.
 	Overridden bool
-	URLs       []string
-	SHA256     digest.Digest // of the archive at URLs
-	Git        string
+	URLs       []secret.Address
+	SHA256     digest.Digest // of the archive at URLs; under --source, of the one that the recipe names
+	Git        secret.Address
 	Rev        string   // a full commit id
 	Subdir     string   // the project's folder within the source; empty for its root
 	Folders    []string // further folders that the project reads, relative to the source's root
 	Patches    []Patch
+	// LFSPointers are globs of the files that may be Git LFS pointers in place of their data.
+	LFSPointers []string
 }
 
 // A Patch is applied with -p1. It carries its text, because the catalogue's patches are no files.
@@ -123,6 +128,8 @@ type Patch struct {
 type Prebuilt struct {
 	Path string   // absolute; empty for a node that is built
 	Only []string // globs; empty takes everything
+	// Overridden is set if Path comes from --prebuilt, and so may hold any version.
+	Overridden bool
 }
 
 // Install controls the install step.

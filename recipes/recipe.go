@@ -3,6 +3,7 @@ package recipes
 import (
 	"cmp"
 	"maps"
+	"reflect"
 	"slices"
 	"strings"
 )
@@ -17,6 +18,7 @@ type Recipe struct {
 	Description string
 	Homepage    string
 
+	gpus      gpuTable
 	template  bool
 	own       bool // first defined in the user's main file
 	layers    []*layer
@@ -35,6 +37,7 @@ type variant struct {
 	release string
 	version string
 	options map[string]bool
+	targets []string // nil until the graph is known
 }
 
 func (v *variant) String() string { return strings.TrimSpace(v.recipe.Name + " " + v.version) }
@@ -118,8 +121,9 @@ func (l *loader) addReleases(r *Recipe, y *layer) {
 		r.releases = sortedSet(slices.AppendSeq(r.releases, maps.Keys(y.Releases)))
 		slices.SortFunc(r.releases, newestFirst)
 	}
+	known := sortedSet(r.releases)
 	for release, b := range y.Releases {
-		if !slices.Contains(r.releases, release) {
+		if _, ok := slices.BinarySearch(known, release); !ok {
 			l.problems.add(b.At, "%s follows %s, which has no release %s. Add it there.", r.Name, r.owner.Name, release)
 		}
 	}
@@ -139,32 +143,33 @@ func (r *Recipe) variants(options map[string]bool) []*variant {
 	}
 	all := make([]*variant, len(r.releases))
 	for i, release := range r.releases {
-		all[i] = r.variant(release, options)
+		all[i] = r.variant(release, options, nil)
 	}
 	return all
 }
 
-func (r *Recipe) variant(release string, options map[string]bool) *variant {
-	v := &variant{recipe: r, release: release, version: cmp.Or(r.label, release), options: options}
+func (r *Recipe) variant(release string, options map[string]bool, targets []string) *variant {
+	v := &variant{recipe: r, release: release, version: cmp.Or(r.label, release), options: options, targets: targets}
+	m := merger{}
 	for i, y := range r.layers {
 		if i > 0 && i == r.inherited {
 			// Two recipes cannot provide one package, or be one tree.
 			v.Provides, v.Prebuilt.Path = nil, ""
 		}
-		v.apply(&y.body, false)
+		v.apply(m, &y.body, false)
 		if b := y.Releases[release]; b != nil {
-			v.apply(b, false)
+			v.apply(m, b, false)
 		}
 		for _, a := range y.additions {
-			if a.condition.holds(options, v.version) {
-				v.apply(a.body, true)
+			if a.condition.holds(v) {
+				v.apply(m, a.body, true)
 			}
 		}
 	}
 	return v
 }
 
-func (b *body) apply(over *body, joinLists bool) {
+func (b *body) apply(m merger, over *body, joinLists bool) {
 	// A new location replaces the source, but other addresses may serve the same archive.
 	mirror := b.Source.URLs != nil && over.Source.URLs != nil || b.Source.Git != "" && over.Source.Git != ""
 	if b.Source.locations() != nil && over.Source.locations() != nil && !mirror {
@@ -173,7 +178,7 @@ func (b *body) apply(over *body, joinLists bool) {
 	if over.Test.Command != nil {
 		b.Test.Command = nil // Two commands do not join into one.
 	}
-	merge(b, over, joinLists)
+	m.merge(reflect.ValueOf(b).Elem(), reflect.ValueOf(over).Elem(), joinLists)
 }
 
 func (r *Recipe) hasVersion(version string) bool {

@@ -85,14 +85,40 @@ type search struct {
 	agenda     []*Recipe
 	listed     map[*Recipe]*choice // the agenda's recipes, and who put them there
 	demands    map[*Recipe][]demand
-	candidates map[*Recipe][]*variant
-	hopeless   map[*variant]*conflict // releases that fail whatever else is chosen
+	candidates map[*Recipe]*candidates
 	deadEnds   int
+}
+
+// candidates are the releases of a recipe that the search may still take.
+type candidates struct {
+	releases []*variant // newest first
+	// tied are the "same" constraints that every release has. They hold both ways, so a chosen dependency limits the releases too.
+	tied []need
+	// dropped says why releases were taken out that fail whatever else is chosen.
+	dropped conflict
+}
+
+func (s *search) candidatesOf(recipe *Recipe) *candidates {
+	if s.candidates[recipe] == nil {
+		c := &candidates{releases: recipe.variants(s.optionsOf(recipe)), dropped: conflict{culprits: map[*Recipe]bool{}}}
+		c.tied = slices.DeleteFunc(slices.Concat(s.depsOf(c.releases[0])), func(n need) bool { return n.same == 0 })
+		for _, v := range c.releases[1:] {
+			own := slices.Concat(s.depsOf(v))
+			c.tied = slices.DeleteFunc(c.tied, func(n need) bool {
+				return !slices.ContainsFunc(own, func(other need) bool { return other.Name == n.Name && other.same == n.same })
+			})
+		}
+		s.candidates[recipe] = c
+	}
+	return s.candidates[recipe]
 }
 
 // chooseReleases fills r.chosen, or reports why it cannot.
 func (r *resolver) chooseReleases(roots []*Recipe) bool {
-	s := search{r, slices.Clone(roots), map[*Recipe]*choice{}, map[*Recipe][]demand{}, map[*Recipe][]*variant{}, map[*variant]*conflict{}, 0}
+	s := search{
+		resolver: r, agenda: slices.Clone(roots),
+		listed: map[*Recipe]*choice{}, demands: map[*Recipe][]demand{}, candidates: map[*Recipe]*candidates{},
+	}
 	for _, root := range roots {
 		s.listed[root] = nil
 	}
@@ -110,25 +136,27 @@ func (s *search) choose(position int) *conflict {
 		return nil
 	}
 	recipe := s.agenda[position]
-	if s.candidates[recipe] == nil {
-		s.candidates[recipe] = recipe.variants(s.optionsOf(recipe))
-	}
-	var failures []*conflict
-	for _, v := range s.candidates[recipe] {
+	offered := s.candidatesOf(recipe)
+	w, limiters := s.window(recipe, offered)
+	all := &conflict{culprits: map[*Recipe]bool{}}
+	tried, hopeless := &conflict{culprits: limiters}, map[*variant]bool{}
+	for _, v := range w.inside() {
 		c := s.try(v, position)
 		if c == nil || !c.culprits[recipe] || s.deadEnds > maxDeadEnds {
+			offered.drop(hopeless)
 			return c
 		}
-		if len(c.culprits) == 1 {
-			s.hopeless[v] = c
+		if tried.absorb(c); len(c.culprits) == 1 {
+			hopeless[v] = true
+			offered.dropped.absorb(c)
 		}
-		failures = append(failures, c)
 	}
 	s.deadEnds++
-	all := &conflict{culprits: map[*Recipe]bool{}}
-	for _, c := range failures {
-		all.absorb(c)
-	}
+	s.addRefusals(all, w.all[:w.from])
+	all.absorb(tried)
+	s.addRefusals(all, w.all[max(w.from, w.to):])
+	all.absorb(&offered.dropped)
+	offered.drop(hopeless)
 	delete(all.culprits, recipe)
 	if user := s.listed[recipe]; user != nil {
 		all.culprits[user.recipe] = true
@@ -136,11 +164,51 @@ func (s *search) choose(position int) *conflict {
 	return all
 }
 
+func (c *candidates) drop(hopeless map[*variant]bool) {
+	if len(hopeless) > 0 {
+		c.releases = slices.DeleteFunc(slices.Clone(c.releases), func(v *variant) bool { return hopeless[v] })
+	}
+}
+
+// window limits a recipe's releases by the earlier choices, and returns those that limit them.
+func (s *search) window(recipe *Recipe, offered *candidates) (window, map[*Recipe]bool) {
+	w, limiters := windowOf(offered.releases), map[*Recipe]bool{}
+	limit := func(n need, by *choice, version string) {
+		before := len(w.inside())
+		if w.narrow(n, version); len(w.inside()) < before {
+			limiters[by.recipe] = true
+		}
+	}
+	for _, d := range s.demands[recipe] {
+		if d.follow {
+			limit(need{same: sameVersion}, d.by, d.by.release)
+		} else {
+			limit(d.need, d.by, d.by.version)
+		}
+	}
+	for _, n := range offered.tied {
+		if dep := s.chosen[s.find(n.Name)]; dep != nil {
+			limit(n, dep, dep.version)
+		}
+	}
+	if owner := s.chosen[recipe.owner]; owner != nil && len(recipe.owner.releases) > 1 {
+		limit(need{same: sameVersion}, owner, owner.release)
+	}
+	return w, limiters
+}
+
+// addRefusals tells why the first few of some releases outside a window do not fit.
+func (s *search) addRefusals(story *conflict, outside []*variant) {
+	const most = 5
+	for _, v := range outside[:min(len(outside), most)] {
+		if c := s.refuse(&choice{variant: v, user: s.listed[v.recipe]}); c != nil {
+			story.absorb(&conflict{facts: c.facts})
+		}
+	}
+}
+
 // try takes v and goes on. If that fails, it leaves the search as it was.
 func (s *search) try(v *variant, position int) *conflict {
-	if c := s.hopeless[v]; c != nil {
-		return c
-	}
 	recipe := v.recipe
 	mine := &choice{variant: v, user: s.listed[recipe]}
 	if c := s.refuse(mine); c != nil {

@@ -10,9 +10,10 @@ import (
 	"github.com/dustin/go-humanize"
 
 	"rockbuild/internal/digest"
+	"rockbuild/internal/secret"
 )
 
-// node renders a chosen variant, all but its GPU targets.
+// node renders a chosen variant.
 func (r *resolver) node(v *variant) *Node {
 	recipe := v.recipe
 	build, run := r.depsOf(v)
@@ -23,7 +24,7 @@ func (r *resolver) node(v *variant) *Node {
 		System: cmp.Or(v.System, CMake), BuildType: cmp.Or(v.BuildType, r.settings.BuildType),
 		Toolchain:  Toolchain{Name: hostKind, Kind: hostKind},
 		Test:       Test{v.Test.Command, isTrue(v.Test.FromDist), isTrue(v.Test.NeedsGPU), duration(v.Test.Timeout)},
-		Components: v.Components,
+		Components: v.Components, GPUTargets: v.targets, PartialGPUCode: sortedSet(v.GPU.Partial),
 	}
 	// A runtime dependency gives all that a build dependency does.
 	n.BuildDeps = slices.DeleteFunc(n.BuildDeps, func(id string) bool {
@@ -38,12 +39,13 @@ func (r *resolver) node(v *variant) *Node {
 	}
 	n.Source, n.Toolchain = r.sourceOf(v), r.toolchainOf(v)
 	if path := r.sources[recipe.owner]; path != "" {
-		s := n.Source
-		n.Source = Source{Owner: s.Owner, Path: path, Overridden: true, Subdir: s.Subdir, Folders: s.Folders, Patches: s.Patches}
+		n.Source.Path, n.Source.Overridden = path, true
+		n.Source.URLs, n.Source.Git, n.Source.Rev = nil, secret.Address{}, ""
 	}
 	n.SystemPackages, n.AbsentPackages = sortedSet(v.SystemPackages), sortedSet(v.AbsentPackages)
 	n.Defines = make(map[string]string, len(v.Defines))
 	for name, value := range r.cell.defines(v) {
+		value = value.forTargets(v.targets)
 		if n.Defines[name] = value.render(n.System); n.System == Meson && strings.HasSuffix(name, "_args") {
 			n.Defines[name] = value.render(Make) // Meson splits these at spaces, since flags hold commas
 		}
@@ -77,10 +79,10 @@ func size(text string) int64 {
 // sourceOf returns a variant's declared source. One that is shared brings its patches.
 func (r *resolver) sourceOf(v *variant) Source {
 	spec := v.Source
-	source := Source{Path: spec.Path, URLs: spec.URLs, Git: spec.Git, Rev: spec.Rev}
+	source := Source{Path: spec.Path, URLs: secret.Addresses(spec.URLs...), Git: secret.NewAddress(spec.Git), Rev: spec.Rev}
 	source.SHA256, _ = digest.Parse(spec.SHA256) // Load has checked it, if it is there.
 	if leader := r.find(spec.From.Name); leader != nil {
-		shared := leader.variant(v.release, r.optionsOf(leader))
+		shared := leader.variant(v.release, r.optionsOf(leader), nil)
 		if shared.Source.locations() == nil {
 			r.problems.add(spec.From.At, "%s shares the source of %s, which has none. Give one of them a source.", v, leader.Name)
 		}
@@ -91,6 +93,7 @@ func (r *resolver) sourceOf(v *variant) Source {
 		source.Subdir = ""
 	}
 	source.Folders = sortedSet(slices.Concat(source.Folders, spec.Folders))
+	source.LFSPointers = sortedSet(slices.Concat(source.LFSPointers, spec.LFSPointers))
 	source.Patches = slices.Concat(source.Patches, v.Patches)
 	return source
 }

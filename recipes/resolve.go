@@ -75,12 +75,19 @@ func (r *resolver) resolve(names []string) *Graph {
 	ordered := r.order(roots, func(recipe *Recipe) []need { return slices.Concat(r.depsOf(r.chosen[recipe].variant)) }, &r.problems)
 	nodes := make(map[string]*Node, len(ordered))
 	for _, recipe := range ordered {
-		v := r.chosen[recipe].variant
-		r.checkVariant(v)
-		nodes[recipe.Name] = r.node(v)
-		graph.Nodes = append(graph.Nodes, nodes[recipe.Name])
+		nodes[recipe.Name] = r.node(r.chosen[recipe].variant)
 	}
+	// Targets flow along the graph. So a recipe sees its own only now, and they cannot change the graph.
 	r.assignTargets(ordered, nodes)
+	for _, recipe := range ordered {
+		v, n := r.chosen[recipe].variant, nodes[recipe.Name]
+		if len(n.GPUTargets) > 0 {
+			v = recipe.variant(v.release, v.options, n.GPUTargets)
+			n = r.node(v)
+		}
+		r.checkVariant(v)
+		graph.Nodes = append(graph.Nodes, n)
+	}
 	return graph
 }
 
@@ -137,9 +144,9 @@ func (r *resolver) optionsOf(recipe *Recipe) map[string]bool {
 func (r *resolver) prebuiltOf(v *variant) Prebuilt {
 	name := strings.ToLower(v.recipe.Name)
 	if path := r.settings.Prebuilt[name]; path != "" {
-		return Prebuilt{path, v.Prebuilt.Only}
+		return Prebuilt{Path: path, Only: v.Prebuilt.Only, Overridden: true}
 	} else if v.Prebuilt.Path != "" && r.settings.Sources[name] == "" {
-		return Prebuilt(v.Prebuilt)
+		return Prebuilt{Path: v.Prebuilt.Path, Only: v.Prebuilt.Only}
 	}
 	return Prebuilt{}
 }
@@ -197,7 +204,7 @@ func (r *resolver) checkVariant(v *variant) {
 	r.checkSource(v, &r.problems)
 	for _, y := range v.recipe.layers {
 		for _, rule := range y.Rules {
-			if demand := rule.broken(v.options, v.version); demand != "" {
+			if demand := rule.broken(v); demand != "" {
 				r.problems.add(rule.At, "%s needs %s. Change its options.", v, demand)
 			}
 		}

@@ -176,7 +176,7 @@ resources = { compile_memory = "2GiB", timeout = "1h" }
 
 	nodes = resolve(t, f, Settings{Prebuilt: map[string]string{"llvm": "/opt/llvm", "app": "/usr"}}, machine{"cmake": "3.10"}, "llvm", "app")
 	equal(t, sortedKeys(nodes), []string{"app", "llvm"})
-	equal(t, nodes["app"].Prebuilt, Prebuilt{"/usr", []string{"bin/**"}})
+	equal(t, nodes["app"].Prebuilt, Prebuilt{Path: "/usr", Only: []string{"bin/**"}, Overridden: true})
 	equal(t, nodes["app"].Source, Source{})
 }
 

@@ -14,6 +14,7 @@ import (
 	"github.com/dustin/go-humanize"
 
 	"rockbuild/internal/digest"
+	"rockbuild/internal/secret"
 )
 
 const (
@@ -33,7 +34,7 @@ func isName(text string) bool {
 func (o origin) check(kind, text string) (string, error) {
 	must := func(ok bool, what string) (string, error) {
 		if !ok {
-			return text, fmt.Errorf("has %q. Write %s", text, what)
+			return text, fmt.Errorf("has %q. Write %s", secret.NewAddress(text), what)
 		}
 		return text, nil
 	}
@@ -124,49 +125,6 @@ func (r *ref) read(value any, from origin, at Position) error {
 	}
 	*r = ref{text, at}
 	return err
-}
-
-// A define is a string, a boolean or a list of those.
-type define struct{ items []any }
-
-func (d *define) read(value any, _ origin, _ Position) error {
-	list, ok := value.([]any)
-	if !ok {
-		list = []any{value}
-	}
-	for _, item := range list {
-		if _, ok := item.(bool); !ok {
-			var err error
-			if item, err = asText(item); err != nil {
-				return expect(false, "a string without NUL, a boolean, a number or a list of those")
-			}
-		}
-		d.items = append(d.items, item)
-	}
-	return nil
-}
-
-// render spells the value as a build system expects it.
-func (d define) render(system System) string {
-	on, off, separator := "1", "0", " "
-	switch system {
-	case CMake:
-		on, off, separator = "ON", "OFF", ";"
-	case Meson:
-		on, off, separator = "true", "false", ","
-	}
-	words := make([]string, len(d.items))
-	for i, item := range d.items {
-		switch item {
-		case true:
-			words[i] = on
-		case false:
-			words[i] = off
-		default:
-			words[i] = fmt.Sprint(item)
-		}
-	}
-	return strings.Join(words, separator)
 }
 
 func (p *Patch) read(value any, from origin, _ Position) error {

@@ -32,7 +32,8 @@ func (b Build) scan() (tree.Manifest, error) {
 		return tree.Scan(b.Dir, nil)
 	}
 	files, err := tree.Scan(b.Dir, func(name string, isDir bool) bool {
-		return isDir && slices.Contains([]string{"CMakeFiles", "meson-private"}, path.Base(name))
+		// Of CMake's own folders, only TARGET.dir holds what the project compiled.
+		return isDir && (name == "meson-private" || path.Base(path.Dir(name)) == "CMakeFiles" && path.Ext(name) != ".dir")
 	})
 	return slices.DeleteFunc(files, func(entry tree.Entry) bool { return !entry.Kind.HasContent() || !isBinary(b.Dir+"/"+entry.Path) }), err
 }
@@ -58,6 +59,9 @@ func Compare(first, second Build) (differences []Difference, _ error) {
 	after, err := second.scan()
 	if err != nil {
 		return nil, err
+	}
+	if first.IsTree && len(before)+len(after) == 0 {
+		return nil, fmt.Errorf("%s holds no program, library or object to compare. Name another target, or none", first.Dir)
 	}
 	for _, change := range tree.Diff(before, after) {
 		cause := "only one build has it: its name may hold a time or a random number"

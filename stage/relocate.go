@@ -4,6 +4,8 @@ import (
 	"bytes"
 	"errors"
 	"fmt"
+	"io"
+	"io/fs"
 	"maps"
 	"os"
 	"path"
@@ -11,6 +13,7 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"syscall"
 	"time"
 
 	"rockbuild/internal/digest"
@@ -38,6 +41,11 @@ func (in *Install) finishEntry(entry *tree.Entry, libraries map[string]string) (
 	info, err := os.Stat(full)
 	if err != nil {
 		return false, err
+	}
+	if info.Sys().(*syscall.Stat_t).Nlink > 1 {
+		if err := unshare(full, info.Mode()); err != nil {
+			return false, err
+		}
 	}
 	if info.Mode()&0o100 != 0 {
 		entry.Kind = tree.Executable
@@ -69,6 +77,23 @@ func (in *Install) finishEntry(entry *tree.Entry, libraries map[string]string) (
 	// Installing keeps the source's mtime, which may be older than a dependent's objects.
 	now := time.Now()
 	return finder.found, errors.Join(err, os.Chtimes(full, now, now))
+}
+
+// unshare replaces a hard link by a copy. Each name needs an RPATH or paths of its own, and the other may be a dependency's file.
+func unshare(name string, mode fs.FileMode) error {
+	file, err := os.Open(name)
+	if err != nil {
+		return err
+	}
+	defer file.Close()
+	err = fsx.Write(name, func(w io.Writer) error {
+		_, err := io.Copy(w, file)
+		return err
+	})
+	if err != nil {
+		return err
+	}
+	return os.Chmod(name, mode)
 }
 
 // pathInDist turns a path below the prefix, the installed tree or a visible stage into where that file is in a dist.

@@ -70,11 +70,17 @@ func template(name string) string {
 const (
 	CMakeToolchainFile = "_toolchain.cmake" // probes read it too
 	CMakeInitFile      = "_init.cmake"      // runs inside the project's first project() call
+	detectFile         = "_detect.cmake"    // the other two include it
 )
+
+// GeneratedNames lists the files and folders that CMakeFiles may put at the top of a node's folder.
+func GeneratedNames() []string {
+	return []string{CMakeToolchainFile, CMakeInitFile, detectFile, hipStandIn}
+}
 
 // CMakeFiles returns the files to generate in the node's folder, by name.
 func (t *Toolchain) CMakeFiles(s *CMakeSettings) map[string][]byte {
-	files := map[string][]byte{CMakeToolchainFile: t.toolchainFile(s), CMakeInitFile: t.initFile(s), "_detect.cmake": t.detectFile(s)}
+	files := map[string][]byte{CMakeToolchainFile: t.toolchainFile(s), CMakeInitFile: t.initFile(s), detectFile: t.detectFile(s)}
 	if real := t.misplacedHIPPackage(); real != "" {
 		var f cmakeFile
 		// The packages that it needs are beside it, and its -isystem /usr/include would break #include_next.

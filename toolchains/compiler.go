@@ -85,7 +85,7 @@ func (q driverQuery) interrogate() (Compiler, []string, error) {
 	compiler.Programs = slices.Compact(slices.Sorted(slices.Values(programs)))
 	libraries := sharedLibraries(env, compiler.Programs...)
 	compiler.Loads = baseNames(libraries)
-	files = slices.Concat(files, programs, slices.DeleteFunc(libraries, isGeneralLibrary), []string{path})
+	files = slices.Concat(files, programs, slices.DeleteFunc(libraries, isGeneralLibrary), defaultConfigFiles(jobs), []string{path})
 	if language == "hip" {
 		if filepath.Base(path) == "hipcc" {
 			compiler.Family = launcher.HIPCC
@@ -93,6 +93,22 @@ func (q driverQuery) interrogate() (Compiler, []string, error) {
 		files = append(files, hipFiles(q.hipRoot, files)...)
 	}
 	return compiler, files, nil
+}
+
+// defaultConfigFiles lists the configuration files that the clang with this banner reads if they exist.
+func defaultConfigFiles(banner string) (paths []string) {
+	var triple string
+	for line := range strings.Lines(banner) {
+		switch label, value, _ := strings.Cut(strings.TrimSpace(line), ": "); label {
+		case "Target":
+			triple = value
+		case "InstalledDir", "System configuration file directory", "User configuration file directory":
+			for _, name := range []string{"clang", "clang++", triple, triple + "-clang", triple + "-clang++"} {
+				paths = append(paths, filepath.Join(value, name+".cfg"))
+			}
+		}
+	}
+	return paths
 }
 
 // identify reads a driver's banner.

@@ -97,19 +97,23 @@ func lookIn(name, path string) (string, error) {
 // remembered is an answer that holds while the files that gave it are unchanged.
 type remembered[T any] struct {
 	Files  map[string]digest.Digest
+	Absent []string // files that would have had a say
 	Answer T
 }
 
 // remember returns ask's answer to a question, with a digest of the content of the files that ask names.
+// One that does not exist must stay so.
 func remember[T any](f *Finder, question []string, ask func() (T, []string, error)) (T, digest.Digest, error) {
-	const format = "toolchain answer 2"
+	const format = "toolchain answer 3"
 	path := filepath.Join(f.CacheDir, digest.OfStrings(append(question, format)...).String())
 	known, err := fsx.ReadJSON[remembered[T]](path)
-	if err != nil || len(known.Files) == 0 || !f.unchanged(known.Files) {
+	if err != nil || len(known.Files) == 0 || !f.unchanged(known.Files) || slices.ContainsFunc(known.Absent, fsx.Exists) {
 		var files []string
 		if known.Answer, files, err = ask(); err != nil {
 			return known.Answer, digest.Digest{}, err
 		}
+		known.Absent = slices.DeleteFunc(slices.Clone(files), fsx.Exists)
+		files = slices.DeleteFunc(files, func(path string) bool { return slices.Contains(known.Absent, path) })
 		if known.Files, err = f.Memo.Files(files); err != nil {
 			return known.Answer, digest.Digest{}, err
 		}

@@ -58,6 +58,13 @@ type usage struct {
 
 func (u usage) with(entry cache.Entry) usage { return usage{u.Entries + 1, u.Bytes + entry.Size} }
 
+func usageOf(entries []cache.Entry) (sum usage) {
+	for _, entry := range entries {
+		sum = sum.with(entry)
+	}
+	return sum
+}
+
 func (u usage) entries() string { return english.Plural(u.Entries, "entry", "") }
 func (u usage) size() string    { return humanize.Bytes(uint64(u.Bytes)) }
 
@@ -79,15 +86,15 @@ func (a *app) cacheStats(limit int64) error {
 }
 
 func (a *app) pruneCache(limit int64) error {
-	entries, err := a.machine.Cache.Prune(limit)
-	var evicted usage
-	for _, entry := range entries {
-		evicted = evicted.with(entry)
-	}
+	removed, held, err := a.machine.Cache.Prune(limit)
+	evicted, inUse := usageOf(removed), usageOf(held)
 	if a.flags.json {
-		return cmp.Or(err, printJSON(map[string]usage{"evicted": evicted}))
+		return cmp.Or(err, printJSON(map[string]usage{"evicted": evicted, "in_use": inUse}))
 	}
 	fmt.Printf("Evicted %s, %s\n", evicted.entries(), evicted.size())
+	if inUse.Entries > 0 {
+		fmt.Printf("Kept for running builds: %s, %s\n", inUse.entries(), inUse.size())
+	}
 	return err
 }
 

@@ -7,7 +7,9 @@ import (
 	"github.com/dustin/go-humanize/english"
 	"github.com/spf13/cobra"
 
+	"rockbuild/cmd/rockbuild/output"
 	"rockbuild/internal/fsx"
+	"rockbuild/orchestrator"
 )
 
 func (a *app) cleanCommand() *cobra.Command {
@@ -15,7 +17,8 @@ func (a *app) cleanCommand() *cobra.Command {
 		Use:   "clean [NAME...]",
 		Short: "Free the space that nodes take in the build directory; by default, that of all",
 		Long: `Removes the nodes' build trees, stages, dists and logs; without a name, also the artifacts and compile_commands.json.
-It removes nothing that rockbuild did not create, and is never needed for a right result.
+Your own files beside them stay, and a copy of any that you put or changed among them is kept in the folder @saved.
+It is never needed for a right result.
 The cache is left alone, so the next run restores from it.`,
 		Example:           "  rockbuild clean rocrand",
 		ValidArgsFunction: a.completeRecipes,
@@ -40,8 +43,8 @@ The cache is left alone, so the next run restores from it.`,
 				if len(names) == 0 {
 					ids = append(ids, a.buildDir.Nodes()...)
 				}
-				if err = a.buildDir.Clean(ids); err == nil && len(names) == 0 {
-					err = a.buildDir.CleanShared(command.Context())
+				if err = a.cleaner().Nodes(ids); err == nil && len(names) == 0 {
+					err = a.cleaner().Shared(command.Context())
 				}
 				if err != nil {
 					return err
@@ -54,4 +57,8 @@ The cache is left alone, so the next run restores from it.`,
 			return nil
 		},
 	}
+}
+
+func (a *app) cleaner() orchestrator.Cleaner {
+	return orchestrator.Cleaner{Dir: a.buildDir, Tell: func(message string) { fmt.Fprintln(os.Stderr, output.Text("note: "+message)) }}
 }

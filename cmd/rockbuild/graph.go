@@ -3,7 +3,9 @@ package main
 import (
 	"fmt"
 	"io"
+	"slices"
 	"strings"
+	"unicode/utf8"
 
 	"github.com/spf13/cobra"
 
@@ -57,7 +59,10 @@ func graphJSON(graph *recipes.Graph) any {
 func label(node *recipes.Node) string { return strings.TrimSpace(node.ID + " " + node.Version) }
 
 // drawText draws a tree, in which a node's dependencies appear only under its first mention.
+// A branch that gets too deep to read goes on as a tree of its own.
 func drawText(w io.Writer, graph *recipes.Graph) {
+	const deepest = 24
+	tops := slices.Clone(graph.Roots)
 	nodes, drawn := map[string]*recipes.Node{}, map[string]bool{}
 	for _, node := range graph.Nodes {
 		nodes[node.ID] = node
@@ -68,6 +73,10 @@ func drawText(w io.Writer, graph *recipes.Graph) {
 		deps := node.Deps()
 		if drawn[id] && len(deps) > 0 {
 			deps, note = nil, note+" (see above)"
+		} else if len(deps) > 0 && utf8.RuneCountInString(indent) >= deepest*len("    ") {
+			fmt.Fprintln(w, label(node)+note+" (see below)")
+			tops = append(tops, id)
+			return
 		}
 		drawn[id] = true
 		fmt.Fprintln(w, label(node)+note)
@@ -83,8 +92,10 @@ func drawText(w io.Writer, graph *recipes.Graph) {
 			draw(dep, note, indent+below)
 		}
 	}
-	for _, root := range graph.Roots {
-		draw(root, "", "")
+	for i := 0; i < len(tops); i++ {
+		if i < len(graph.Roots) || !drawn[tops[i]] {
+			draw(tops[i], "", "")
+		}
 	}
 }
 

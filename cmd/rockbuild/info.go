@@ -28,13 +28,19 @@ func (a *app) infoCommand() *cobra.Command {
 				return usageError{err}
 			}
 			var targets []string
-			if resolveErr == nil { // else the newest release is described, and then what is wrong
+			var version string
+			for name, pin := range a.settings.Pins {
+				if strings.EqualFold(name, info.Name) {
+					version = pin
+				}
+			}
+			if resolveErr == nil { // else the pinned or newest release is described, and then what is wrong
 				node := graph.Nodes[len(graph.Nodes)-1]
-				targets, info.Options = node.GPUTargets, node.Options
-				for _, release := range info.Releases {
-					if release.Version == node.Version {
-						info.Release = release
-					}
+				targets, info.Options, version = node.GPUTargets, node.Options, node.Version
+			}
+			for _, release := range info.Releases {
+				if release.Version == version {
+					info.Release = release
 				}
 			}
 			if a.flags.json {

@@ -14,6 +14,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"rockbuild/cmd/rockbuild/output"
+	"rockbuild/internal/interrupt"
 	"rockbuild/orchestrator"
 	"rockbuild/orchestrator/proc"
 	"rockbuild/recipes"
@@ -39,7 +40,7 @@ func main() {
 	if !signal.Ignored(syscall.SIGHUP) { // as it is under nohup
 		signals = append(signals, syscall.SIGHUP)
 	}
-	ctx, _ := signal.NotifyContext(context.Background(), signals...)
+	ctx := interrupt.OnSignal(exitAsInterrupted, signals...)
 	// A reader that goes away must not end a build. Ignoring the signal would pass that on to the steps.
 	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
 
@@ -47,6 +48,12 @@ func main() {
 	err := app.rootCommand().ExecuteContext(ctx)
 	app.close()
 	os.Exit(report(ctx, err, app.started))
+}
+
+func exitAsInterrupted() {
+	time.AfterFunc(200*time.Millisecond, func() { os.Exit(exitInterrupted) }) // standard error may be a stuck pipe
+	fmt.Fprintln(os.Stderr, "Interrupted. The same command goes on from here.")
+	os.Exit(exitInterrupted)
 }
 
 // A usageError is a fault in what the user typed.
@@ -63,9 +70,7 @@ func report(ctx context.Context, err error, started bool) int {
 	case err == nil:
 		return 0
 	case ctx.Err() != nil:
-		time.AfterFunc(time.Second, func() { os.Exit(exitInterrupted) }) // standard error may be a stuck pipe
-		fmt.Fprintln(os.Stderr, "Interrupted. The same command goes on from here.")
-		return exitInterrupted
+		exitAsInterrupted()
 	case errors.Is(err, orchestrator.ErrFailed), errors.Is(err, errReported):
 		return exitFailed
 	}

@@ -16,7 +16,7 @@ import (
 	"github.com/spf13/pflag"
 
 	"rockbuild/cmd/rockbuild/output"
-	"rockbuild/internal/fsx"
+	"rockbuild/internal/interrupt"
 	"rockbuild/orchestrator"
 	"rockbuild/stage"
 )
@@ -72,12 +72,15 @@ func (a *app) verify(ctx context.Context, names, targetList []string) error {
 	}
 	defer unlock()
 	scratch, jobs := a.buildDir.Scratch(), options.Limits.Jobs
-	first := variation{scratch + "/a", jobs, 0o022, []string{"LC_ALL=C", "TZ=UTC"}}
-	second := variation{scratch + "/another/and-longer", jobs - 1, 0o077, []string{"LC_ALL=tr_TR.UTF-8", "TZ=Pacific/Kiritimati"}}
+	first := variation{scratch[0], jobs, 0o022, []string{"LC_ALL=C", "TZ=UTC"}}
+	second := variation{scratch[1], jobs - 1, 0o077, []string{"LC_ALL=tr_TR.UTF-8", "TZ=Pacific/Kiritimati"}}
 	if jobs <= 2 {
 		second.jobs = jobs + 1 // one fewer would double the wait, or be none
 	}
-	if err := errors.Join(fsx.RemoveAll(string(scratch)), a.buildVariation(ctx, graph.Roots, first)); err != nil {
+	if err := a.cleaner().Scratch(); err != nil {
+		return err
+	}
+	if err := a.buildVariation(ctx, graph.Roots, first); err != nil {
 		return err
 	}
 	time.Sleep(time.Until(time.Now().Truncate(time.Second).Add(time.Second))) // no clock shows both builds the same second
@@ -119,7 +122,7 @@ func (a *app) verify(ctx context.Context, names, targetList []string) error {
 	if slices.ContainsFunc(verdicts, func(v verdict) bool { return len(v.Differences) > 0 }) {
 		return fmt.Errorf("the builds differ. Both are kept, in %s and %s", first.dir, second.dir)
 	}
-	return fsx.RemoveAll(string(scratch))
+	return a.cleaner().Scratch()
 }
 
 // buildVariation starts rockbuild itself, so that the circumstances vary from its very start, as they do between users.
@@ -144,6 +147,7 @@ func (a *app) buildVariation(ctx context.Context, names []string, v variation) e
 	command.Cancel = func() error { return command.Process.Signal(syscall.SIGTERM) }
 	command.SysProcAttr = &syscall.SysProcAttr{Pdeathsig: syscall.SIGTERM}
 	fmt.Fprintf(os.Stderr, "Building in %s\n", v.dir)
+	defer interrupt.Shield(ctx)()
 	umask := syscall.Umask(v.umask)
 	err = command.Start()
 	if syscall.Umask(umask); err == nil && command.Wait() != nil {

@@ -9,6 +9,7 @@ import (
 
 	"rockbuild/internal/digest"
 	"rockbuild/internal/fsx"
+	"rockbuild/internal/secret"
 	"rockbuild/internal/tree"
 	"rockbuild/orchestrator/steplog"
 	"rockbuild/recipes"
@@ -32,6 +33,8 @@ type Project struct {
 	Launcher string // in a folder on the steps' PATH
 	// CacheDir may keep what serves other nodes too. It is empty when no cache is to be used.
 	CacheDir string
+	// Hold keeps an entry of CacheDir from being pruned during the run.
+	Hold func(path string)
 	// Origin is the user's own folder that the private copy was made from; empty for an archive or a commit.
 	Origin string
 }
@@ -152,14 +155,23 @@ func (p *Project) lacks(file string) error {
 	return fmt.Errorf("%s: %s has no %s at the top of its source. Set source.subdir, or system", p.Node.At, p.Node.Name, file)
 }
 
-// RecipeVariables returns what a recipe adds to the steps' environment.
-func RecipeVariables(node *recipes.Node) map[string]string {
-	variables := map[string]string{}
-	maps.Copy(variables, node.Env)
+// PassedVariables returns what a recipe takes from the user's shell.
+func PassedVariables(node *recipes.Node) map[string]secret.Value {
+	variables := map[string]secret.Value{}
 	for _, name := range node.PassEnv {
 		if value, ok := os.LookupEnv(name); ok {
-			variables[name] = value
+			variables[name] = secret.NewValue(value)
 		}
+	}
+	return variables
+}
+
+// recipeVariables returns all that a recipe adds to the steps' environment.
+func recipeVariables(node *recipes.Node) map[string]string {
+	variables := map[string]string{}
+	maps.Copy(variables, node.Env)
+	for name, value := range PassedVariables(node) {
+		variables[name] = value.Reveal()
 	}
 	return variables
 }

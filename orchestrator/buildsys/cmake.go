@@ -98,7 +98,7 @@ func cmakeDefines(p *Project, settings *toolchains.CMakeSettings) (map[string]st
 			if strings.Contains(name, "_LINKER_") {
 				variable = "LDFLAGS"
 			}
-			own = RecipeVariables(p.Node)[variable]
+			own = recipeVariables(p.Node)[variable]
 		}
 		defines[name] = strings.TrimSpace(flags + " " + own)
 	}
@@ -138,7 +138,7 @@ func cmakeSettings(p *Project) *toolchains.CMakeSettings {
 		}
 	}
 	for _, dep := range p.Deps {
-		settings.Prefixes = append(settings.Prefixes, dep.Stage)
+		settings.Prefixes = append(settings.Prefixes, searchPrefixes(dep)...)
 		access := toolchains.Indirect
 		if dep.Declared {
 			access = toolchains.Declared
@@ -151,6 +151,22 @@ func cmakeSettings(p *Project) *toolchains.CMakeSettings {
 		add(toolchains.Package{Name: name, Recipe: p.Providers[name], Access: toolchains.Undeclared})
 	}
 	return settings
+}
+
+// searchPrefixes lists where CMake must look in a stage. On Debian it passes over lib64, but it searches a prefix's
+// own folder too. As prefixes, such folders keep the dependency's rank, ahead of the toolchain's root and the system.
+func searchPrefixes(dep Dependency) []string {
+	prefixes := []string{dep.Stage}
+	for _, dir := range dep.LibraryDirs {
+		if dir == dep.Stage+"/lib" {
+			continue
+		}
+		prefixes = append(prefixes, dir)
+		if _, ok := dep.Files.Find(strings.TrimPrefix(dir, dep.Stage+"/") + "/cmake"); ok {
+			prefixes = append(prefixes, dir+"/cmake")
+		}
+	}
+	return prefixes
 }
 
 // configDir finds the folder of a package's file in a stage. Of several, it takes the one nearest the top.

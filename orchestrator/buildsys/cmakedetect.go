@@ -34,13 +34,14 @@ func openDetection(p *Project) string {
 	}
 	program := p.Tools["cmake"]
 	key := append(toolchains.CMakeTemplates(), program.Path, program.Digest.String(), string(p.Node.Generator),
-		p.Toolchain.Digest().String(), fmt.Sprintf("%q", RecipeVariables(p.Node)))
+		p.Toolchain.Digest().String(), fmt.Sprintf("%q", recipeVariables(p.Node)))
 	for _, dep := range p.Deps {
 		if dep.Stage == p.Toolchain.Stage || slices.ContainsFunc(dep.Files, isBinaryTool) {
 			key = append(key, dep.Stage, dep.Files.Digest().String())
 		}
 	}
 	dir := filepath.Join(p.CacheDir, "detection", digest.OfStrings(key...).String())
+	p.Hold(dir)
 	_ = os.Chtimes(dir, time.Now(), time.Now()) // pruning goes by this
 	host := &hostfiles.Checker{Memo: p.Toolchain.Memo}
 	entries, _ := os.ReadDir(dir)

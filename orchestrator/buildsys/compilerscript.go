@@ -11,6 +11,8 @@ import (
 
 	"rockbuild/internal/fsx"
 	"rockbuild/stage"
+	"rockbuild/toolchains"
+	"rockbuild/toolchains/launcher"
 )
 
 // buildTypeFlags are CMake's, so that a build type means the same in every build system.
@@ -32,6 +34,10 @@ func (p *Project) includeFlags() (flags []string) {
 func (p *Project) libraryFlags() (flags []string) {
 	for _, dir := range p.LibraryDirs() {
 		flags = append(flags, "-L"+dir, "-Wl,-rpath-link,"+dir)
+	}
+	// hipcc does this itself. With clang, the system's HIP runtime would be taken for the root's.
+	if tc := p.Toolchain; tc.Kind == toolchains.HIP && tc.Cxx.Family == launcher.Clang && tc.Stage == "" && tc.Root != "/usr" {
+		flags = append(flags, "-L"+tc.Root+"/lib", "-Wl,-rpath,"+tc.Root+"/lib")
 	}
 	return append(flags, "-Wl,-rpath,"+stage.RPathReserve())
 }
@@ -69,7 +75,7 @@ case $PATH in *"$bin"*) PATH=${PATH%%%%"$bin"*}${PATH#*"$bin"} ;; esac
 links=
 for arg; do
   case $arg in
-    -c | -S | -E | -M | -MM | -r | -fsyntax-only | c-header | c++-header | *.gch) links=; break ;;
+    -c | -S | -E | -M | -MM | -r | -fsyntax-only | --genco | --*-device-only | c-header | c++-header | *.gch) links=; break ;;
     - | -l* | [!-]*) links=yes ;;
   esac
 done

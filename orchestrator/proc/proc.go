@@ -10,6 +10,8 @@ import (
 	"runtime"
 	"syscall"
 	"time"
+
+	"rockbuild/internal/interrupt"
 )
 
 // A Command is a program to run in a POSIX session of its own.
@@ -31,6 +33,7 @@ type Result struct {
 // Run runs the command, and hands its standard output and error, merged, to
 // consume. When ctx ends, all its processes are terminated.
 func Run(ctx context.Context, c Command, consume func(io.Reader) error) (Result, error) {
+	defer interrupt.Shield(ctx)()
 	reader, writer, err := os.Pipe()
 	if err != nil {
 		return Result{}, err

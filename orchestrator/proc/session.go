@@ -14,8 +14,11 @@ import (
 	"rockbuild/internal/digest"
 )
 
-// gracePeriod is how long processes get to clean up after SIGTERM.
-const gracePeriod = 3 * time.Second
+// How long processes get to clean up after SIGTERM. One that ignores the signal has nothing to wait for but its children.
+const (
+	gracePeriod = 3 * time.Second
+	deafPeriod  = 500 * time.Millisecond
+)
 
 // KillSurvivors ends what is left of an earlier command, and reports whether
 // that was killed outright, with no chance to remove its half-written files.
@@ -69,7 +72,8 @@ func terminate(session int, isOurs func(pid int) bool) (clean bool) {
 			return clean
 		}
 		for _, m := range alive {
-			if time.Since(start) > gracePeriod && (thawed || !frozen[m.pid]) {
+			overdue := time.Since(start) > gracePeriod || time.Since(start) > deafPeriod && m.isDeaf
+			if overdue && (thawed || !frozen[m.pid]) {
 				_, clean = unix.Kill(m.pid, unix.SIGKILL), clean && !m.isMake
 			} else if !asked[m.pid] {
 				_ = unix.Kill(m.pid, unix.SIGTERM)
@@ -83,6 +87,7 @@ func terminate(session int, isOurs func(pid int) bool) (clean bool) {
 type member struct {
 	pid    int
 	isMake bool
+	isDeaf bool // it ignores SIGTERM
 }
 
 // members lists a session's processes, but not the dead ones that wait for a parent.
@@ -104,8 +109,19 @@ func members(session int) (found []member) {
 		stat, err := os.ReadFile("/proc/" + name + "/stat")
 		if end := bytes.LastIndexByte(stat, ')'); err == nil && end > 0 && !bytes.HasPrefix(stat[end:], []byte(") Z")) {
 			program := string(stat[bytes.IndexByte(stat, '(')+1 : end])
-			found = append(found, member{pid, program == "make" || program == "gmake"})
+			found = append(found, member{pid, program == "make" || program == "gmake", ignoresTERM(stat[end+1:])})
 		}
 	}
 	return found
+}
+
+// ignoresTERM reads the fields of /proc/PID/stat that follow the program's name.
+func ignoresTERM(stat []byte) bool {
+	const sigignore = 30
+	fields := bytes.Fields(stat)
+	if len(fields) <= sigignore {
+		return false
+	}
+	ignored, _ := strconv.ParseUint(string(fields[sigignore]), 10, 64)
+	return ignored&(1<<(unix.SIGTERM-1)) != 0
 }

@@ -30,7 +30,7 @@ func TestEvents(t *testing.T) {
 	r := record.report(record.encode())
 	expect(t, "critical path", pathOf(r), "[base:4 right:6 top:3]")
 	expect(t, "totals", []any{r.Seconds, r.CriticalSeconds, r.Compiles, r.CachedCompiles, r.States, r.Notes}, "[15 13 4 1 map[built:4 cached:1 up-to-date:1] []]")
-	expect(t, "sources", r.SlowestSources, "[{alone {/home/alone/src/c.c 9 50 false}} {base {a.c 2 70 false}} {alone {d.c 1 0 false}}]")
+	expect(t, "sources", r.SlowestSources, "[{alone {/home/alone/src/c.c 9 50 false false}} {base {a.c 2 70 false false}} {alone {d.c 1 0 false false}}]")
 	expect(t, "steps", []any{len(r.SlowestSteps), r.SlowestSteps[0].Node, r.SlowestSteps[1].Node}, "[3 alone right]")
 	expect(t, "memory", []any{r.Largest.Node, r.Largest.PeakMemory}, "[base 70]")
 }
@@ -86,7 +86,7 @@ func TestLogs(t *testing.T) {
 	check(t, err)
 	expect(t, "critical path", pathOf(r), "[amd-llvm:100 rocPRIM_tests:24]")
 	expect(t, "totals", []any{r.Inferred, r.Seconds, r.States}, "[true 126 map[built:3 failed:1 unfinished:1]]")
-	expect(t, "sources", r.SlowestSources, "[{amd-llvm {lib/Type.cpp 50 0 false}}]")
+	expect(t, "sources", r.SlowestSources, "[{amd-llvm {lib/Type.cpp 50 0 false false}}]")
 	expect(t, "failure", r.byID["rocBLAS"].Failure.Excerpt, "[a.c:1:1: error: wrong]")
 	expect(t, "notes", r.Notes[1:], "[empty_build.log is left out: it does not start with a BEGIN line. pipe.log is left out: it is not a plain file.]")
 }

@@ -25,7 +25,7 @@ type Client struct {
 	described sync.Once
 	kinds     []string
 	mu        sync.Mutex
-	latest    snapshot
+	latest    map[string]snapshot // by cluster
 }
 
 // A Job is a command, and what it needs. Zero amounts leave the choice to the cluster.
@@ -39,8 +39,14 @@ type Job struct {
 	CPUs   int
 	Memory int64 // bytes
 	Time   time.Duration
-	// Retrying, if set, is told why a further attempt is made.
-	Retrying func(why string)
+	// Delayed, if set, is told why a further attempt is made, or why one cannot start for now.
+	Delayed func(why string)
+}
+
+func (j Job) tell(why string) {
+	if j.Delayed != nil {
+		j.Delayed(why)
+	}
 }
 
 // The files in an attempt's folder.

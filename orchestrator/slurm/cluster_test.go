@@ -46,7 +46,7 @@ type run struct {
 
 func begin(ctx context.Context, t *testing.T, client *Client, job Job) *run {
 	r := &run{t: t, job: job, started: make(chan string, maxAttempts), done: make(chan struct{})}
-	job.Retrying = func(why string) { r.retries = append(r.retries, why) }
+	job.Delayed = func(why string) { r.retries = append(r.retries, why) }
 	go func() {
 		defer close(r.done)
 		r.dir, r.err = client.Run(ctx, job, func(dir string) { r.started <- dir })

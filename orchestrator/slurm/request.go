@@ -81,7 +81,7 @@ func (c *Client) Clamp(ctx context.Context, job Job) (Job, error) {
 func (c *Client) nodeKinds(ctx context.Context) []string {
 	c.described.Do(func() {
 		chosen := strings.Split(cmp.Or(c.Partition, os.Getenv("SBATCH_PARTITION")), ",")
-		lines, _ := command(ctx, "sinfo", "--all", "--noheader", "--exact", "--format=%P %c %m %l")
+		lines, _ := command(ctx, "sinfo", onCluster(os.Getenv("SBATCH_CLUSTERS"), "--all", "--noheader", "--exact", "--format=%P %c %m %l")...)
 		for line := range strings.Lines(lines) {
 			partition, kind, _ := strings.Cut(line, " ")
 			if name, isDefault := strings.CutSuffix(partition, "*"); slices.Contains(chosen, name) || isDefault && chosen[0] == "" {

@@ -1,6 +1,7 @@
 package slurm
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"fmt"
@@ -12,6 +13,7 @@ import (
 	"time"
 
 	"rockbuild/internal/fsx"
+	"rockbuild/internal/interrupt"
 )
 
 const (
@@ -23,11 +25,24 @@ const (
 )
 
 // An attempt is one submission.
-type attempt struct{ dir, id string }
+type attempt struct {
+	dir, id string
+	cluster string // empty for the local one
+}
+
+// clusterName is the file in which an attempt's folder names the cluster that took the job.
+const clusterName = "cluster"
+
+// attemptIn describes an attempt whose job is yet to be found in the queue. Without a note of its cluster, it is on one that sbatch is sent to.
+func attemptIn(dir string) attempt {
+	noted, _ := os.ReadFile(filepath.Join(dir, clusterName))
+	return attempt{dir: dir, cluster: cmp.Or(string(noted), os.Getenv("SBATCH_CLUSTERS"))}
+}
 
 // Run returns the folder of an attempt that holds a result. It takes up what a killed Run left in job.Dir, and
 // else submits the job. Started is called for each attempt, once that is queued or taken up. Ending ctx cancels the job.
 func (c *Client) Run(ctx context.Context, job Job, started func(attemptDir string)) (attemptDir string, err error) {
+	defer interrupt.Shield(ctx)()
 	if job.Dir, err = filepath.Abs(job.Dir); err != nil {
 		return "", err
 	} else if strings.ContainsAny(job.Dir, "\n\\") {
@@ -42,7 +57,7 @@ func (c *Client) Run(ctx context.Context, job Job, started func(attemptDir strin
 	for count := 1; err == nil; count++ {
 		started(current.dir)
 		var end status
-		if end, err = c.wait(ctx, current); err != nil {
+		if end, err = c.wait(ctx, current, job.tell); err != nil {
 			break
 		} else if hasResult(current.dir) {
 			return current.dir, nil
@@ -57,9 +72,8 @@ func (c *Client) Run(ctx context.Context, job Job, started func(attemptDir strin
 		} else if count == maxAttempts {
 			return "", fmt.Errorf("%s, and was the last of %d attempts%s", fate, count, output)
 		}
-		if job = *next; job.Retrying != nil {
-			job.Retrying(fate)
-		}
+		job = *next
+		job.tell(fate + "; trying again")
 		current, err = c.submit(ctx, job)
 	}
 	return "", err
@@ -103,11 +117,11 @@ func (c *Client) resume(ctx context.Context, job Job) (attempt, error) {
 	for _, entry := range entries {
 		dir := filepath.Join(job.Dir, entry.Name())
 		// The queue first: a job that has left it has written all that it will.
-		state, err := c.status(ctx, dir, now)
+		state, err := c.status(ctx, attemptIn(dir), now)
 		if hasResult(dir) {
-			return attempt{dir, state.id}, nil
+			return attempt{dir, state.id, state.cluster}, nil
 		} else if fault = err; !state.ended() && state.state != "COMPLETING" {
-			live = attempt{dir, state.id}
+			live = attempt{dir, state.id, state.cluster}
 		}
 	}
 	return live, fault
@@ -131,19 +145,22 @@ func (c *Client) submit(ctx context.Context, job Job) (attempt, error) {
 	ctx = context.WithoutCancel(ctx)
 	output, err := command(ctx, "sbatch", append(args, job.Args(dir)...)...)
 	if err == nil {
-		id, _, _ := strings.Cut(strings.TrimSpace(output), ";")
-		return attempt{dir, id}, nil
+		id, cluster, _ := strings.Cut(strings.TrimSpace(output), ";")
+		if cluster != "" {
+			_ = fsx.WriteFile(filepath.Join(dir, clusterName), []byte(cluster)) // only a later run needs it
+		}
+		return attempt{dir, id, cluster}, nil
 	}
 	// A busy controller may have taken the job, though its answer was lost.
-	if state, _ := c.status(ctx, dir, time.Now()); state.id != "" {
-		return attempt{dir, state.id}, nil
+	if state, _ := c.status(ctx, attemptIn(dir), time.Now()); state.id != "" {
+		return attempt{dir, state.id, state.cluster}, nil
 	}
 	return attempt{}, err
 }
 
 // wait returns when an attempt has a result or never will. It looks less often as the job grows old.
-func (c *Client) wait(ctx context.Context, a attempt) (status, error) {
-	start := time.Now()
+func (c *Client) wait(ctx context.Context, a attempt, waiting func(why string)) (status, error) {
+	start, told := time.Now(), false
 	asked, answered := start, start
 	for !hasResult(a.dir) {
 		age := time.Since(start)
@@ -158,7 +175,7 @@ func (c *Client) wait(ctx context.Context, a attempt) (status, error) {
 			continue
 		}
 		asked = time.Now()
-		switch state, err := c.status(ctx, a.dir, asked.Add(-interval)); {
+		switch state, err := c.status(ctx, a, asked.Add(-interval)); {
 		case err != nil && ctx.Err() == nil && time.Since(answered) > controllerPatience:
 			return status{}, fmt.Errorf("%w. Slurm job %s may still run, and the next run takes it up", err, a.id)
 		case err != nil:
@@ -168,7 +185,10 @@ func (c *Client) wait(ctx context.Context, a attempt) (status, error) {
 		case state.ended():
 			return state, nil
 		default:
-			answered = asked
+			if answered = asked; state.reason == "PartitionNodeLimit" && !told {
+				told = true
+				waiting(fmt.Sprintf("Slurm job %s waits for nodes of its partition that are down or drained (%s)", a.id, state.reason))
+			}
 		}
 	}
 	return status{}, nil
@@ -179,11 +199,11 @@ func (c *Client) cancel(ctx context.Context, a attempt) {
 	const interval = 200 * time.Millisecond
 	ctx, stop := context.WithTimeout(context.WithoutCancel(ctx), cancelPatience)
 	defer stop()
-	_, err := command(ctx, "scancel", a.id)
+	_, err := command(ctx, "scancel", onCluster(a.cluster, a.id)...)
 	for state := (status{state: "COMPLETING"}); err == nil && !state.ended(); {
 		since := time.Now()
 		time.Sleep(interval)
-		state, err = c.status(ctx, a.dir, since)
+		state, err = c.status(ctx, a, since)
 	}
 }
 

@@ -116,7 +116,7 @@ func (s *Store) readApt(ctx context.Context, query aptQuery) (aptIndex, error) {
 		warning = cmp.Or(warning, index.warning)
 	}
 	if query.suite != "" && warning != nil {
-		return aptIndex{}, fmt.Errorf("this machine's mirror does not serve Debian's suite %s (apt-get update said: %w)", query.suite, warning)
+		return aptIndex{}, fmt.Errorf("the suite %s cannot be read from this machine's mirror: %w", query.suite, warning)
 	}
 	return aptIndex{warning: warning}, nil
 }

@@ -12,6 +12,7 @@ import (
 
 	"rockbuild/internal/digest"
 	"rockbuild/internal/fsx"
+	"rockbuild/internal/secret"
 	"rockbuild/recipes"
 )
 
@@ -26,7 +27,7 @@ func TestAptFromTheSystemsRepositories(t *testing.T) {
 		t.Skip("needs the system's package mirror")
 	}
 	opened, err := newStore(t).Open(t.Context(), recipes.Source{
-		Owner: "bzip2", URLs: []string{"apt:bzip2"},
+		Owner: "bzip2", URLs: secret.Addresses("apt:bzip2"),
 		SHA256: must(digest.Parse("ab5a03176ee106d3f0fa90e381da478ddae405918153cca248e682cd0c4a2269")),
 	})
 	if _, ok := opened.Files.Find("bzlib.c"); !ok {
@@ -48,7 +49,7 @@ func TestAptConfiguration(t *testing.T) {
 		write(repository, files{folder + "/Sources": list})
 	}
 	source := func(name, version string) recipes.Source {
-		return recipes.Source{Owner: name, URLs: []string{"apt:" + name}, SHA256: digest.Of(tarball(files{"v": name + version}))}
+		return recipes.Source{Owner: name, URLs: secret.Addresses("apt:" + name), SHA256: digest.Of(tarball(files{"v": name + version}))}
 	}
 	publish("line", "one", "2", "1")
 	publish("stanza", "two", "1")
@@ -144,7 +145,7 @@ func TestAptSuite(t *testing.T) {
 	})
 	t.Setenv("APT_CONFIG", etc+"/apt.conf")
 	source := func(content string, urls ...string) recipes.Source {
-		return recipes.Source{Owner: "one", URLs: urls, SHA256: digest.Of(tarball(files{"v": content}))}
+		return recipes.Source{Owner: "one", URLs: secret.Addresses(urls...), SHA256: digest.Of(tarball(files{"v": content}))}
 	}
 	s := newStore(t)
 	s.keyring = keyring
@@ -155,7 +156,7 @@ func TestAptSuite(t *testing.T) {
 	}
 	wantError(t, s.Fetch(t.Context(), source("forged", "apt:one/forged")), "NO_PUBKEY")
 	wantError(t, s.Fetch(t.Context(), source("other", "apt:one/next")), "none of its archives has this sha256")
-	wantError(t, s.Fetch(t.Context(), source("other", "apt:one/gone")), "does not serve Debian's suite gone")
+	wantError(t, s.Fetch(t.Context(), source("other", "apt:one/gone")), "the suite gone cannot be read")
 
 	// The next address follows a missing suite, which is asked for once a run.
 	requests()

@@ -28,10 +28,10 @@ Dir::Etc::SourceList "/dev/null";
 Dir::State::status "/dev/null";
 Dir::Cache::pkgcache "";
 Dir::Cache::srcpkgcache "";
-Acquire::Retries "2";
+Acquire::Retries "1";
 Acquire::Retries::Delay "false";
-Acquire::http::Timeout "15";
-Acquire::https::Timeout "15";
+Acquire::http::Timeout "10";
+Acquire::https::Timeout "10";
 `
 
 func writeAptConfig(dir string, sources sourceLists) error {

@@ -1,6 +1,7 @@
 package source
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -11,6 +12,7 @@ import (
 
 	"rockbuild/internal/digest"
 	"rockbuild/internal/fsx"
+	"rockbuild/internal/secret"
 	"rockbuild/internal/tree"
 	"rockbuild/recipes"
 )
@@ -38,7 +40,8 @@ func (s *Store) unpacked(ctx context.Context, src recipes.Source, sum digest.Dig
 // archive returns the path of src's archive in the cache, and downloads it if it is missing or damaged.
 func (s *Store) archive(ctx context.Context, src recipes.Source) (string, error) {
 	file := filepath.Join(s.Dir, "archives", src.SHA256.String())
-	return s.downloads.DoContext(ctx, file+strings.Join(src.URLs, "\x00"), func() (string, error) {
+	s.hold(file)
+	return s.downloads.DoContext(ctx, file+digestOfAddresses(src.URLs).String(), func() (string, error) {
 		if touch(file); holds(file, src.SHA256) {
 			return file, nil
 		}
@@ -80,7 +83,7 @@ func (s *Store) download(ctx context.Context, src recipes.Source, file string) e
 		if last.Done = 0; isFull(err) || ctx.Err() != nil {
 			return err
 		}
-		fmt.Fprintf(&reasons, "  %s: %s\n", redact(url), redact(err.Error()))
+		fmt.Fprintf(&reasons, "  %s: %s\n", url, secret.Redact(err.Error()))
 	}
 	return s.unobtainable(src, fmt.Sprintf("the archive %s (sha256 %s)", name, src.SHA256), reasons.String())
 }
@@ -88,8 +91,8 @@ func (s *Store) download(ctx context.Context, src recipes.Source, file string) e
 var errOffline = errors.New("not tried, because of --offline")
 
 // get writes what url holds to file, and checks it against want.
-func (s *Store) get(ctx context.Context, url string, want digest.Digest, file string, progress func(done, total int64)) (err error) {
-	switch scheme, rest, _ := strings.Cut(url, ":"); {
+func (s *Store) get(ctx context.Context, url secret.Address, want digest.Digest, file string, progress func(done, total int64)) (err error) {
+	switch scheme, rest, _ := strings.Cut(url.Reveal(), ":"); {
 	case scheme == "file":
 		err = copyLocal(rest, file)
 	case s.Offline:
@@ -118,13 +121,22 @@ func (s *Store) unobtainable(src recipes.Source, what, reasons string) error {
 }
 
 // archiveName is the file name that people know the archive by.
-func archiveName(src recipes.Source) string {
+func archiveName(src recipes.Source) (name string) {
 	for _, url := range src.URLs {
-		if !strings.HasPrefix(url, "apt:") {
-			return path.Base(redact(url))
+		if !strings.HasPrefix(url.String(), "apt:") {
+			return path.Base(url.String())
 		}
+		name = cmp.Or(name, url.String())
 	}
-	return strings.Join(src.URLs[:min(1, len(src.URLs))], "")
+	return name
+}
+
+func digestOfAddresses(addresses []secret.Address) digest.Digest {
+	var texts []string
+	for _, address := range addresses {
+		texts = append(texts, address.Reveal())
+	}
+	return digest.OfStrings(texts...)
 }
 
 func holds(file string, want digest.Digest) bool {

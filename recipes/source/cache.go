@@ -28,7 +28,7 @@ const (
 
 // entryDir is where the unpatched files of a commit or an archive are kept.
 func (s *Store) entryDir(src recipes.Source) string {
-	if src.Git != "" {
+	if !src.Git.IsZero() {
 		return filepath.Join(s.Dir, "git", digest.OfStrings(src.Rev).String())
 	}
 	return s.treeDir(src.SHA256)
@@ -39,6 +39,7 @@ func (s *Store) treeDir(sum digest.Digest) string { return filepath.Join(s.Dir, 
 // entry returns the tree kept in dir. If there is none, fill makes it: fill
 // gets an empty scratch folder, and returns the folder in there that holds the files.
 func (s *Store) entry(ctx context.Context, src recipes.Source, dir string, fill func(scratch string) (string, error)) (Tree, error) {
+	s.hold(dir)
 	_, suspect := s.forgotten.Load(keyOf(src))
 	files, err := s.cached.DoContext(ctx, fmt.Sprint(dir, suspect), func() (tree.Manifest, error) {
 		if files, ok := loadEntry(dir, suspect); ok {
@@ -139,9 +140,16 @@ func (s *Store) explainWrite(err error) error {
 func isFull(err error) bool { return errors.Is(err, syscall.ENOSPC) || errors.Is(err, syscall.EDQUOT) }
 
 // present reports whether dir holds an entry, and counts that as a use.
-func present(dir string) bool {
+func (s *Store) present(dir string) bool {
+	s.hold(dir)
 	touch(dir)
 	return fsx.Exists(dir + entryManifest)
+}
+
+func (s *Store) hold(path string) {
+	if s.Hold != nil {
+		s.Hold(path)
+	}
 }
 
 // touch postpones eviction. It fails in a read-only cache, where nothing is evicted.

@@ -7,12 +7,12 @@ import (
 	"fmt"
 	"io"
 	"os/exec"
-	"regexp"
 	"slices"
 	"strings"
-	"sync"
 	"syscall"
 	"time"
+
+	"rockbuild/internal/secret"
 )
 
 // command prepares a helper program. It has a session of its own, so that it
@@ -51,12 +51,5 @@ func complaint(said string) string {
 			words = append(words, strings.Fields(line)...)
 		}
 	}
-	return redact(strings.Join(words, " "))
+	return secret.Redact(strings.Join(words, " "))
 }
-
-var secrets = sync.OnceValue(func() *regexp.Regexp {
-	return regexp.MustCompile(`(://)(?:[^/\s]*@|[^/\s:]*:[^\s@]*[^\d/\s][^\s@]*@)?([^\s?'"]*)(?:\?[^\s'"]*)?`)
-})
-
-// redact removes the user, password and query from each URL in text. Any of them may be a token.
-func redact(text string) string { return secrets().ReplaceAllString(text, "$1$2") }

@@ -17,6 +17,7 @@ import (
 	"time"
 
 	"rockbuild/internal/fsx"
+	"rockbuild/internal/secret"
 )
 
 const (
@@ -55,14 +56,14 @@ func transientIf(err error, phrases ...string) error {
 	return err
 }
 
-func (s *Store) getHTTP(ctx context.Context, address, file string, progress func(done, total int64)) error {
+func (s *Store) getHTTP(ctx context.Context, address secret.Address, file string, progress func(done, total int64)) error {
 	ctx, cancel := context.WithCancelCause(ctx)
 	defer cancel(nil)
 	stallTime := cmp.Or(s.stallTime, defaultStallTime)
 	stall := time.AfterFunc(stallTime, func() { cancel(fmt.Errorf("no data for %s", stallTime)) })
 	defer stall.Stop()
 
-	request, err := http.NewRequestWithContext(ctx, http.MethodGet, address, nil)
+	request, err := http.NewRequestWithContext(ctx, http.MethodGet, address.Reveal(), nil)
 	if err != nil {
 		return errors.New("not a valid URL") // the parser's words would repeat a password
 	}

@@ -16,6 +16,7 @@ import (
 	"time"
 
 	"rockbuild/internal/digest"
+	"rockbuild/internal/secret"
 	"rockbuild/recipes"
 )
 
@@ -31,7 +32,7 @@ func serve(t *testing.T, faults ...http.HandlerFunc) (recipes.Source, *atomic.In
 		_, _ = w.Write(data)
 	}))
 	t.Cleanup(server.Close)
-	return recipes.Source{Owner: "lib", URLs: []string{server.URL + "/lib-1.tar"}, SHA256: digest.Of(data)}, requests
+	return recipes.Source{Owner: "lib", URLs: secret.Addresses(server.URL + "/lib-1.tar"), SHA256: digest.Of(data)}, requests
 }
 
 func busy(w http.ResponseWriter, _ *http.Request) { w.WriteHeader(http.StatusServiceUnavailable) }
@@ -55,8 +56,8 @@ func TestTransientFaultsAreRetried(t *testing.T) {
 
 func TestUnobtainableArchive(t *testing.T) {
 	src, requests := serve(t, http.NotFound, func(http.ResponseWriter, *http.Request) {}, truncated, truncated, truncated, truncated)
-	url, s := src.URLs[0], newStore(t)
-	src.URLs = []string{strings.Replace(url, "://", "://secret:secret@", 1) + "?token=secret", url, url, "file:///no/such", "ftp://example.invalid/x", "https://secret:se/cret@example.invalid/y"}
+	url, s := src.URLs[0].Reveal(), newStore(t)
+	src.URLs = secret.Addresses(strings.Replace(url, "://", "://secret:secret@", 1)+"?token=secret", url, url, "file:///no/such", "ftp://example.invalid/x", "https://secret:se/cret@example.invalid/y")
 	err := s.Fetch(t.Context(), src)
 	wantError(t, err, "lib needs the archive lib-1.tar", src.SHA256.String(), url+": 404 Not Found\n", "holds another file", "cut short (4 attempts)",
 		"file:///no/such: no such file", "not an apt:", "not a valid URL", "--source lib=PATH", "rockbuild fetch lib", s.Dir)
@@ -66,7 +67,7 @@ func TestUnobtainableArchive(t *testing.T) {
 	if left := must(os.ReadDir(s.Dir + "/archives")); len(left) > 0 {
 		t.Error("left behind:", left)
 	}
-	src.URLs = []string{"file:///no/such", url}
+	src.URLs = secret.Addresses("file:///no/such", url)
 	wantFiles(t, s, src, files{"f": "f"})
 }
 
@@ -119,12 +120,12 @@ func inChild(t *testing.T, prepare func(*exec.Cmd)) {
 func TestProxy(t *testing.T) {
 	src, requests := serve(t)
 	if os.Getenv("SOURCE_TEST_CHILD") != "" {
-		src.URLs = []string{"http://example.invalid/lib-1.tar"}
+		src.URLs = secret.Addresses("http://example.invalid/lib-1.tar")
 		wantFiles(t, newStore(t), src, files{"f": "f"})
 		return
 	}
 	inChild(t, func(cmd *exec.Cmd) {
-		cmd.Env = []string{"SOURCE_TEST_CHILD=1", "http_proxy=" + strings.TrimSuffix(src.URLs[0], "/lib-1.tar")}
+		cmd.Env = []string{"SOURCE_TEST_CHILD=1", "http_proxy=" + strings.TrimSuffix(src.URLs[0].Reveal(), "/lib-1.tar")}
 	})
 	if requests.Load() != 1 {
 		t.Error("the proxy saw", requests.Load(), "requests")

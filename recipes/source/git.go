@@ -10,6 +10,7 @@ import (
 	"slices"
 	"strings"
 
+	"rockbuild/internal/secret"
 	"rockbuild/recipes"
 )
 
@@ -20,8 +21,8 @@ func (s *Store) checkout(ctx context.Context, src recipes.Source) (Tree, error) 
 		if err != nil {
 			return "", err
 		}
-		s.report(Progress{Name: redact(src.Git)})
-		defer s.report(Progress{Name: redact(src.Git), Finished: true})
+		s.report(Progress{Name: src.Git.String()})
+		defer s.report(Progress{Name: src.Git.String(), Finished: true})
 		if err := errors.Join(os.Mkdir(scratch+"/files", 0o777), os.Mkdir(scratch+"/git", 0o777)); err != nil {
 			return "", err
 		}
@@ -33,12 +34,14 @@ func (s *Store) checkout(ctx context.Context, src recipes.Source) (Tree, error) 
 }
 
 type commit struct {
-	url, rev string
-	trusted  bool // may use any transport; a remote repository's submodule must not read local ones
+	url     secret.Address
+	rev     string
+	trusted bool // may use any transport; a remote repository's submodule must not read local ones
 }
 
 func (c commit) isLocal() bool {
-	return strings.HasPrefix(c.url, "file://") || !strings.Contains(c.url, ":") || filepath.IsAbs(c.url)
+	url := c.url.Reveal()
+	return strings.HasPrefix(url, "file://") || !strings.Contains(url, ":") || filepath.IsAbs(url)
 }
 
 // export writes a commit's files to the empty folder dest, by way of a new repository in scratch.
@@ -66,7 +69,7 @@ func (s *Store) export(ctx context.Context, scratch string, c commit, dest strin
 		_, err = git("-C", dest, "--work-tree", dest, "-c", "core.symlinks=true", "read-tree", "--reset", "-u", c.rev)
 	}
 	if err != nil {
-		return fmt.Errorf("%s: %w", redact(c.url), err)
+		return fmt.Errorf("%s: %w", c.url, err)
 	}
 	submodules, err := listSubmodules(git, c)
 	for _, sub := range submodules {
@@ -92,10 +95,10 @@ func (s *Store) fetchCommit(ctx context.Context, gitDir string, c commit) error 
 			return transientIf(err, "error: 5", "error: 429", "early EOF", "RPC failed", "Connection reset", "timed out", "too slow", "Empty reply")
 		})
 	}
-	err := fetch("--depth=1", "--", c.url, c.rev)
+	err := fetch("--depth=1", "--", c.url.Reveal(), c.rev)
 	if err != nil && !errors.As(err, new(transient)) && ctx.Err() == nil {
 		// Some servers send no single commit, only whole branches.
-		err = fetch("--", c.url, "+refs/heads/*:refs/fetched/heads/*", "+refs/tags/*:refs/fetched/tags/*")
+		err = fetch("--", c.url.Reveal(), "+refs/heads/*:refs/fetched/heads/*", "+refs/tags/*:refs/fetched/tags/*")
 	}
 	return err
 }
@@ -130,7 +133,7 @@ func listSubmodules(git func(...string) (string, error), parent commit) ([]submo
 	var list []submodule
 	for key, path := range settings {
 		if name, ok := strings.CutSuffix(key, ".path"); ok && revs[path] != "" && settings[name+".update"] != "none" {
-			url := submoduleURL(parent.url, settings[name+".url"])
+			url := secret.NewAddress(submoduleURL(parent.url.Reveal(), settings[name+".url"]))
 			list = append(list, submodule{commit{url, revs[path], parent.trusted && parent.isLocal()}, path})
 		}
 	}

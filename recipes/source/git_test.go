@@ -8,6 +8,7 @@ import (
 	"testing"
 
 	"rockbuild/internal/fsx"
+	"rockbuild/internal/secret"
 	"rockbuild/recipes"
 )
 
@@ -28,7 +29,7 @@ func TestCommitWithSubmodules(t *testing.T) {
 	})
 	t.Setenv("GIT_DIR", dir+"/sub/.git")
 
-	s, src := newStore(t), recipes.Source{Owner: "lib", Git: "file://" + dir + "/main", Rev: rev}
+	s, src := newStore(t), recipes.Source{Owner: "lib", Git: secret.NewAddress("file://" + dir + "/main"), Rev: rev}
 	check(s.Fetch(t.Context(), src))
 	wantError(t, s.Fetch(t.Context(), recipes.Source{Owner: "lib", Git: src.Git, Rev: strings.Repeat("1", 40)}), "has no commit 111", "--source lib=PATH")
 	check(os.RemoveAll(dir))
@@ -40,19 +41,19 @@ func TestCommitWithSubmodules(t *testing.T) {
 
 func TestCommitOverHTTP(t *testing.T) {
 	emptyHome(t)
-	dir, secret := t.TempDir(), t.TempDir()
-	secretRev := shell(t, write(secret, files{"s": "s"}), commitAll)
+	dir, private := t.TempDir(), t.TempDir()
+	secretRev := shell(t, write(private, files{"s": "s"}), commitAll)
 	rev := shell(t, write(dir, files{"a": "a"}), commitAll)
-	prying := shell(t, write(dir, files{".gitmodules": "[submodule \"s\"]\npath = s\nurl = " + secret + "\n"}),
+	prying := shell(t, write(dir, files{".gitmodules": "[submodule \"s\"]\npath = s\nurl = " + private + "\n"}),
 		"git add -A; git update-index --add --cacheinfo 160000,"+secretRev+",s; git commit -qm c; git update-server-info; git rev-parse HEAD")
 	server := httptest.NewServer(http.FileServer(http.Dir(dir)))
 	defer server.Close()
-	s, src := newStore(t), recipes.Source{Git: strings.Replace(server.URL, "://", "://user:hunter2@", 1) + "/.git", Rev: rev}
+	s, src := newStore(t), recipes.Source{Git: secret.NewAddress(strings.Replace(server.URL, "://", "://user:hunter2@", 1) + "/.git"), Rev: rev}
 	wantError(t, (&Store{Dir: s.Dir, Offline: true}).Fetch(t.Context(), src), "--offline")
 	wantFiles(t, s, src, files{"a": "a"})
 	src.Rev = prying
 	wantError(t, s.Fetch(t.Context(), src), "transport 'file' not allowed")
-	src.Git += "/missing"
+	src.Git = secret.NewAddress(src.Git.Reveal() + "/missing")
 	if err := s.Fetch(t.Context(), src); err == nil || strings.Contains(err.Error(), "hunter2") {
 		t.Error(err)
 	}

@@ -14,6 +14,7 @@ import (
 
 	"rockbuild/internal/digest"
 	"rockbuild/internal/fsx"
+	"rockbuild/internal/secret"
 	"rockbuild/internal/tree"
 	"rockbuild/recipes"
 )
@@ -163,5 +164,5 @@ func tarball(content files) []byte {
 
 func archiveSource(t *testing.T, data []byte) recipes.Source {
 	dir := write(t.TempDir(), files{"my archive": string(data)})
-	return recipes.Source{Owner: "lib", URLs: []string{"file://" + dir + "/my%20archive"}, SHA256: digest.Of(data)}
+	return recipes.Source{Owner: "lib", URLs: secret.Addresses("file://" + dir + "/my%20archive"), SHA256: digest.Of(data)}
 }

@@ -17,6 +17,7 @@ import (
 
 	"rockbuild/internal/digest"
 	"rockbuild/internal/fsx"
+	"rockbuild/recipes"
 )
 
 // A repository is a user's git checkout, which is only ever read.
@@ -106,4 +107,40 @@ func (s *Store) askGit(ctx context.Context, dependsOn, args []string) (string, e
 		_ = fsx.WriteFile(memo, append(seal[:], answer...)) // a failure only costs the next run time
 	}
 	return answer, err
+}
+
+// A Revision is the state of a user's git checkout.
+type Revision struct {
+	Commit string // empty for a folder that git does not track
+	Dirty  bool   // it has changes that are not committed
+}
+
+// RevisionOf asks git about the folder that a source's Path names.
+func RevisionOf(ctx context.Context, src recipes.Source) Revision {
+	folder, _ := filepath.EvalSymlinks(src.Path)
+	top := folder
+	for !fsx.Exists(top + "/.git") {
+		if top == filepath.Dir(top) {
+			return Revision{}
+		}
+		top = filepath.Dir(top)
+	}
+	git := func(args ...string) (string, error) {
+		// Told where the repository is, git also reads one that belongs to another user, as in a container.
+		options := []string{"-C", folder, "--git-dir", top + "/.git", "--work-tree", top, "--no-optional-locks", "-c", "core.fsmonitor=false"}
+		return run(ctx, gitEnv(), nil, "git", append(options, args...)...)
+	}
+	if tracked, _ := git("ls-files", "--", "."); tracked == "" {
+		return Revision{}
+	}
+	commit, err := git("rev-parse", "--verify", "--quiet", "HEAD")
+	if err != nil {
+		return Revision{}
+	}
+	scope := "."
+	if len(src.Folders) > 0 { // they may lie beside the folder
+		scope = ":/"
+	}
+	changes, err := git("status", "--porcelain", "--untracked-files=normal", "--ignore-submodules=none", "--", scope)
+	return Revision{Commit: strings.TrimSpace(commit), Dirty: changes != "" || err != nil}
 }

@@ -27,6 +27,8 @@ type Store struct {
 	MemoDir  string         // holds what is remembered about local folders
 	Offline  bool           // use only the cache and local files
 	Progress func(Progress) // called concurrently; may be nil
+	// Hold keeps an entry of Dir from being deleted during the run. It may be nil.
+	Hold func(path string)
 
 	// By source. Identify and Open agree because they share locals.
 	locals    once.Map[digest.Digest, local]
@@ -94,7 +96,7 @@ func (s *Store) Identify(ctx context.Context, src recipes.Source) (Identity, err
 
 func inputsOf(src recipes.Source, found local) map[string]string {
 	inputs := map[string]string{"source": found.sum.String()}
-	if src.Git != "" {
+	if !src.Git.IsZero() {
 		inputs["source"] = src.Rev
 	}
 	if found.isFolder() {
@@ -105,6 +107,9 @@ func inputsOf(src recipes.Source, found local) map[string]string {
 	}
 	if len(src.Folders) > 0 {
 		inputs["source folders"] = fmt.Sprintf("%q", src.Folders)
+	}
+	if len(src.LFSPointers) > 0 {
+		inputs["allowed LFS pointers"] = fmt.Sprintf("%q", src.LFSPointers)
 	}
 	for i, patch := range src.Patches {
 		inputs[fmt.Sprintf("patch %d %s", i+1, path.Base(patch.Name))] = digest.Of(patch.Text).String()
@@ -119,8 +124,8 @@ func (s *Store) Fetch(ctx context.Context, src recipes.Source) error {
 	case err != nil:
 	case src.Path != "":
 		_, err = s.local(ctx, src)
-	case present(s.entryDir(src)):
-	case src.Git != "":
+	case s.present(s.entryDir(src)):
+	case !src.Git.IsZero():
 		_, err = s.checkout(ctx, src)
 	default:
 		_, err = s.archive(ctx, src)
@@ -139,11 +144,16 @@ func (s *Store) Open(ctx context.Context, src recipes.Source) (Tree, error) {
 	if err != nil {
 		return Tree{}, err
 	}
-	open := func() (Tree, error) {
+	open := func() (opened Tree, err error) {
 		if found.isFolder() {
-			return s.patch(ctx, src, found.patches, Tree{Root: found.root, Files: found.files, Subdir: found.subdir, Origin: found.root})
+			opened, err = s.patch(ctx, src, found.patches, Tree{Root: found.root, Files: found.files, Subdir: found.subdir, Origin: found.root})
+		} else {
+			opened, err = s.openCached(ctx, src, found.sum)
 		}
-		return s.openCached(ctx, src, found.sum)
+		if err != nil {
+			return Tree{}, err
+		}
+		return opened, refuseLFSPointers(opened, src)
 	}
 	key := openKey{keyOf(src), found.sum}
 	opened, err := s.opened.DoContext(ctx, key, open)
@@ -159,7 +169,7 @@ type openKey struct{ source, content digest.Digest }
 
 // openCached is Open for a commit, or for the archive whose digest is sum.
 func (s *Store) openCached(ctx context.Context, src recipes.Source, sum digest.Digest) (whole Tree, err error) {
-	if src.Git != "" {
+	if !src.Git.IsZero() {
 		whole, err = s.checkout(ctx, src)
 	} else {
 		whole, err = s.unpacked(ctx, src, sum)
@@ -211,6 +221,6 @@ func normalize(src recipes.Source) (recipes.Source, error) {
 
 // keyOf is equal for sources that differ only in who declares them.
 func keyOf(src recipes.Source) digest.Digest {
-	return digest.OfStrings(src.Path, fmt.Sprint(src.Overridden), digest.OfStrings(src.URLs...).String(), src.SHA256.String(),
-		src.Git, src.Rev, src.Subdir, digest.OfStrings(src.Folders...).String(), seriesDigest(src.Patches).String())
+	return digest.OfStrings(src.Path, fmt.Sprint(src.Overridden), digestOfAddresses(src.URLs).String(), src.SHA256.String(),
+		src.Git.Reveal(), src.Rev, src.Subdir, digest.OfStrings(src.LFSPointers...).String(), digest.OfStrings(src.Folders...).String(), seriesDigest(src.Patches).String())
 }

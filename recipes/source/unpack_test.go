@@ -13,6 +13,7 @@ import (
 
 	"github.com/klauspost/compress/zstd"
 
+	"rockbuild/internal/secret"
 	"rockbuild/internal/tree"
 	"rockbuild/recipes"
 )
@@ -120,7 +121,7 @@ func TestPartOfAnArchive(t *testing.T) {
 
 func TestSuppliedArchive(t *testing.T) {
 	s, data := newStore(t), tarball(files{"f": "one\n"})
-	remote := recipes.Source{URLs: []string{"https://example.invalid/a.tar"}, SHA256: archiveSource(t, data).SHA256, Patches: []recipes.Patch{change("f", "one", "two")}}
+	remote := recipes.Source{URLs: secret.Addresses("https://example.invalid/a.tar"), SHA256: archiveSource(t, data).SHA256, Patches: []recipes.Patch{change("f", "one", "two")}}
 	supplied := recipes.Source{Path: write(t.TempDir(), files{"a": string(data)}) + "/a", Overridden: true, Patches: remote.Patches}
 	if a, b := inputs(t, s, remote), inputs(t, s, supplied); !maps.Equal(a, b) || len(a) != 2 {
 		t.Error(a, b)

@@ -74,11 +74,16 @@ func (p *Package) Archives(binaries Binaries) (archives []*Archive, _ error) {
 			}
 		}
 		archives = append(archives, &Archive{
-			Name: fmt.Sprintf("%s_%s_%s.tar.zst", p.Name, component, p.Family), Package: p, Component: component,
+			Name: archiveName(p.Name, component, p.Family), Package: p, Component: component,
 			members: slices.SortedFunc(maps.Values(byPath), func(a, b member) int { return strings.Compare(a.Path, b.Path) }),
 		})
 	}
 	return archives, err
+}
+
+// archiveName has exactly two underscores, as TheRock's parser demands.
+func archiveName(name, component, family string) string {
+	return fmt.Sprintf("%s_%s_%s.tar.zst", strings.ReplaceAll(name, "_", "-"), component, strings.ReplaceAll(family, "_", "-"))
 }
 
 // Splits reports whether writing the archive takes objcopy.

@@ -6,8 +6,11 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"maps"
 	"os"
 	"path/filepath"
+	"slices"
+	"strings"
 
 	"golang.org/x/sync/errgroup"
 
@@ -25,6 +28,8 @@ type Folder struct {
 	// Objcopy is the program that splits debug information, and its digest. Only archives that split need it.
 	Objcopy       string
 	ObjcopyDigest digest.Digest
+	// Save is given the files that are about to be replaced or removed, and are not as they were written.
+	Save func(paths []string) error
 }
 
 // A record says which files of the folder are rockbuild's, and what an archive was made from.
@@ -40,12 +45,30 @@ func (f Folder) Update(ctx context.Context, archives []*Archive, documents map[s
 	old, _ := fsx.ReadJSON[record](f.state("record"))
 	kept := record{}
 	for name := range documents {
-		kept[name] = made{}
+		kept[name] = old[name]
 	}
 	for _, archive := range archives {
 		kept[archive.Name] = old[archive.Name]
 	}
-	leftovers, _ := filepath.Glob(f.Dir + "/" + fsx.TempPrefix + "*")
+	memo := digest.OpenMemo(f.state("memo"))
+	defer memo.Save()
+	if edited := f.editsByHand(old, kept, memo); len(edited) > 0 {
+		if err := f.Save(edited); err != nil {
+			return err
+		}
+		for _, path := range edited {
+			if err := os.RemoveAll(path); err != nil {
+				return err
+			}
+		}
+	}
+	var leftovers []string
+	entries, _ := os.ReadDir(f.Dir)
+	for _, entry := range entries {
+		if number, ok := strings.CutPrefix(entry.Name(), fsx.TempPrefix); ok && number != "" && strings.Trim(number, "0123456789") == "" {
+			leftovers = append(leftovers, f.Dir+"/"+entry.Name()) // of a write that was killed
+		}
+	}
 	for name := range old {
 		if _, wanted := kept[name]; !wanted && filepath.IsLocal(name) {
 			leftovers = append(leftovers, f.Dir+"/"+name, f.Dir+"/"+name+SumSuffix)
@@ -60,8 +83,6 @@ func (f Folder) Update(ctx context.Context, archives []*Archive, documents map[s
 	if err := fsx.WriteJSON(f.state("record"), kept); err != nil {
 		return err
 	}
-	memo := digest.OpenMemo(f.state("memo"))
-	defer memo.Save()
 	var group errgroup.Group
 	group.SetLimit(min(max(f.Jobs, 1), 4))
 	for _, archive := range archives {
@@ -77,11 +98,40 @@ func (f Folder) Update(ctx context.Context, archives []*Archive, documents map[s
 			data, err = content()
 		}
 		if err == nil {
+			kept[name] = made{Digest: digest.Of(data)}
 			err = errors.Join(fsx.Update(f.Dir+"/"+name, data), f.writeSum(name, digest.Of(data)))
 		}
 	}
 	return errors.Join(err, fsx.WriteJSON(f.state("record"), kept), fsx.RemoveAll(f.state("scratch")))
 }
+
+// editsByHand lists the files of either record, and their checksum files, that do not hold what was written.
+func (f Folder) editsByHand(old, next record, memo *digest.Memo) (paths []string) {
+	names := slices.AppendSeq(slices.Collect(maps.Keys(old)), maps.Keys(next))
+	for _, name := range slices.Compact(slices.Sorted(slices.Values(names))) {
+		if !filepath.IsLocal(name) {
+			continue
+		}
+		path := f.Dir + "/" + name
+		sumText, sumErr := os.ReadFile(path + SumSuffix)
+		last, recorded := old[name]
+		if recorded && last.Digest.IsZero() { // the record was made before the file
+			text, _, _ := strings.Cut(string(sumText), " ")
+			last.Digest, _ = digest.Parse(text)
+		}
+		if _, err := os.Lstat(path); err == nil {
+			if sum, err := memo.File(path); err != nil || sum != last.Digest {
+				paths = append(paths, path)
+			}
+		}
+		if sumErr == nil && string(sumText) != sumLine(name, last.Digest) {
+			paths = append(paths, path+SumSuffix)
+		}
+	}
+	return paths
+}
+
+func sumLine(name string, sum digest.Digest) string { return fmt.Sprintf("%s  %s\n", sum, name) }
 
 func (f Folder) update(ctx context.Context, a *Archive, last made, memo *digest.Memo) error {
 	path, sum := f.Dir+"/"+a.Name, digest.Digest{}
@@ -110,5 +160,5 @@ func (f Folder) update(ctx context.Context, a *Archive, last made, memo *digest.
 }
 
 func (f Folder) writeSum(name string, sum digest.Digest) error {
-	return fsx.Update(f.Dir+"/"+name+SumSuffix, fmt.Appendf(nil, "%s  %s\n", sum, name))
+	return fsx.Update(f.Dir+"/"+name+SumSuffix, []byte(sumLine(name, sum)))
 }

@@ -4,12 +4,16 @@ import (
 	"bytes"
 	"cmp"
 	"encoding/json"
+	"fmt"
 	"net/url"
+	"regexp"
 	"slices"
 	"strings"
 	"time"
 
 	"rockbuild/internal/digest"
+
+	"github.com/github/go-spdx/v2/spdxexp"
 )
 
 // An Element is one package of an SPDX 2.3 document.
@@ -23,6 +27,7 @@ type Element struct {
 	Homepage    string     `json:"homepage,omitempty"`
 	License     string     `json:"licenseDeclared"`
 	Description string     `json:"description,omitempty"`
+	SourceInfo  string     `json:"sourceInfo,omitempty"`
 	Comment     string     `json:"comment,omitempty"`
 	Checksums   []Checksum `json:"checksums,omitempty"`
 	Analyzed    bool       `json:"filesAnalyzed"`
@@ -82,11 +87,42 @@ func (s *SBOM) Encode(name string) ([]byte, error) {
 	encoder := json.NewEncoder(&out)
 	encoder.SetIndent("", "  ")
 	encoder.SetEscapeHTML(false)
-	err := encoder.Encode(map[string]any{
+	document := map[string]any{
 		"spdxVersion": "SPDX-2.3", "dataLicense": "CC0-1.0", "SPDXID": Document, "name": name,
 		"documentNamespace": "https://spdx.org/spdxdocs/" + url.PathEscape(name) + "-" + digest.Of(content).String(),
 		"creationInfo":      map[string]any{"created": time.Unix(epoch, 0).UTC().Format(time.RFC3339), "creators": []string{"Tool: rockbuild"}},
 		"packages":          s.elements, "relationships": s.relationships,
-	})
+	}
+	if own := s.ownLicenses(); len(own) > 0 {
+		document["hasExtractedLicensingInfos"] = own
+	}
+	err := encoder.Encode(document)
 	return out.Bytes(), err
+}
+
+// CheckLicense refuses what an SBOM cannot hold as a licence.
+func CheckLicense(license string) error {
+	if license == "" || license == "NONE" || license == "NOASSERTION" {
+		return nil
+	}
+	// A licence of another document would need a reference to that.
+	if valid, _ := spdxexp.ValidateLicenses([]string{license}); !valid || strings.Contains(license, "DocumentRef-") {
+		return fmt.Errorf(`the license %q is no SPDX expression, which the SBOM needs. Write one such as "Apache-2.0 OR MIT", or "LicenseRef-NAME"`, license)
+	}
+	return nil
+}
+
+// ownLicenses declares each licence that is not on SPDX's list, as a valid document must.
+func (s *SBOM) ownLicenses() (declared []map[string]string) {
+	var ids []string
+	pattern := regexp.MustCompile(`LicenseRef-[A-Za-z0-9.-]+`)
+	for _, e := range s.elements {
+		ids = append(ids, pattern.FindAllString(e.License, -1)...)
+	}
+	for _, id := range slices.Compact(slices.Sorted(slices.Values(ids))) {
+		declared = append(declared, map[string]string{
+			"licenseId": id, "name": strings.TrimPrefix(id, "LicenseRef-"), "extractedText": "The recipe names this licence. Its text is in the source.",
+		})
+	}
+	return declared
 }

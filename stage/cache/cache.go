@@ -1,6 +1,6 @@
 // Package cache keeps stages by content, and for each key the results that it
 // has given. Every file appears by rename and is checked when read, so any
-// number of runs can share a cache without a lock, and damage is only a miss.
+// number of runs can share a cache, and damage is only a miss.
 package cache
 
 import (
@@ -17,7 +17,10 @@ import (
 )
 
 // A Cache is a folder, which also holds the sections that other packages fill.
-type Cache struct{ Dir string }
+type Cache struct {
+	Dir   string
+	lease *lease // nil unless it comes from Open
+}
 
 // The sections of a cache folder.
 const (
@@ -39,8 +42,12 @@ func (c Cache) Path(section string, names ...string) string {
 	return filepath.Join(c.Dir, section, filepath.Join(names...))
 }
 
-// PackPath is where the stage with some digest is kept.
-func (c Cache) PackPath(output digest.Digest) string { return c.Path(Stages, output.String()+".zst") }
+// PackPath is where the stage with some digest is kept. It holds that stage.
+func (c Cache) PackPath(output digest.Digest) string {
+	path := c.Path(Stages, output.String()+".zst")
+	c.Hold(path)
+	return path
+}
 
 // HasStage reports whether a result's stage is here. It may have been evicted, or never downloaded.
 func (c Cache) HasStage(result *Result) bool { return c.StageSize(result) > 0 }
@@ -86,7 +93,9 @@ func (c Cache) StoreTree(files tree.Manifest, origin func(tree.Entry) string) er
 
 // Record keeps a result whose stage is here already.
 func (c Cache) Record(result *Result) error {
-	return fsx.WriteFile(c.Path(Results, result.Inputs.Key().String(), result.Name()), result.Encode())
+	dir := c.Path(Results, result.Inputs.Key().String())
+	c.Hold(dir)
+	return fsx.WriteFile(filepath.Join(dir, result.Name()), result.Encode())
 }
 
 // Restore writes a result's stage into the empty folder dir. If that stage is damaged or gone, the error is ErrDamaged.

@@ -81,11 +81,11 @@ func TestPruneEvictsTheLeastRecentlyUsed(t *testing.T) {
 	for _, entry := range c.Entries() {
 		total += entry.Size
 	}
-	evicted, err := c.Prune(total - 1)
+	evicted, _, err := c.Prune(total - 1)
 	if check(t, err); len(evicted) != 1 || evicted[0].Path != c.PackPath(results[1].Output) {
 		t.Errorf("evicted %v, want only the second stage", evicted)
 	}
-	_, err = c.Prune(0)
+	_, _, err = c.Prune(0)
 	if check(t, err); len(c.Entries()) > 0 || !fsx.Exists(theirs) {
 		t.Errorf("left %v; the user's file exists: %v", c.Entries(), fsx.Exists(theirs))
 	}
@@ -100,7 +100,7 @@ func TestPruneTakesOnlyItsOwnNames(t *testing.T) {
 	for name := range stays {
 		check(t, fsx.WriteFile(c.Path(cache.Memos, name), nil), os.Chtimes(c.Path(cache.Memos, name), old, old))
 	}
-	_, err := c.Prune(0)
+	_, _, err := c.Prune(0)
 	check(t, err)
 	for name, want := range stays {
 		if got := fsx.Exists(c.Path(cache.Memos, name)); got != want {

@@ -2,7 +2,9 @@ package cache
 
 import (
 	"errors"
+	"fmt"
 	"io/fs"
+	"math/rand/v2"
 	"os"
 	"path/filepath"
 	"runtime"
@@ -72,33 +74,42 @@ func sizeOf(path string, info fs.FileInfo) (size int64) {
 	return size
 }
 
-// Prune evicts the least recently used entries until the rest fit in limit bytes, and returns them.
-func (c Cache) Prune(limit int64) (evicted []Entry, err error) {
+// Prune evicts the least recently used entries until the rest fit in limit bytes. It returns
+// them, and those that it would have evicted if no running build had held them.
+func (c Cache) Prune(limit int64) (evicted, spared []Entry, err error) {
 	entries := c.Entries()
 	var total int64
 	for _, entry := range entries {
 		total += entry.Size
 	}
-	for _, entry := range entries {
-		if total <= limit && limit > 0 {
-			break
-		}
-		if err := remove(entry.Path); err != nil {
-			return evicted, err
-		}
-		total -= entry.Size
-		evicted = append(evicted, entry)
+	fits := func() bool { return total <= limit && limit > 0 }
+	if len(entries) == 0 || fits() {
+		return nil, nil, nil
 	}
-	return evicted, nil
-}
-
-// remove renames first, so that no other run sees half of a folder.
-func remove(path string) error {
-	doomed := filepath.Join(filepath.Dir(path), fsx.TempPrefix+filepath.Base(path))
-	if err := errors.Join(fsx.RemoveAll(doomed), os.Rename(path, doomed)); err != nil && !errors.Is(err, fs.ErrNotExist) {
-		return err
+	// Entries are only renamed while runs wait. That also keeps any from seeing half of a folder.
+	var doomed []string
+	c.withHeld(func(held map[string]bool) {
+		for _, entry := range entries {
+			if fits() || err != nil {
+				break
+			}
+			if held[entry.Path] {
+				spared = append(spared, entry)
+				continue
+			}
+			trash := filepath.Join(filepath.Dir(entry.Path), fmt.Sprint(fsx.TempPrefix, rand.Uint64()))
+			if err = os.Rename(entry.Path, trash); err == nil {
+				evicted, doomed = append(evicted, entry), append(doomed, trash)
+			} else if errors.Is(err, fs.ErrNotExist) { // another prune was first
+				err = nil
+			}
+			total -= entry.Size
+		}
+	})
+	for _, path := range doomed {
+		err = errors.Join(err, fsx.RemoveAll(path))
 	}
-	return fsx.RemoveAll(doomed)
+	return evicted, spared, err
 }
 
 // Verify reads every stage, result and source archive. It removes the damaged ones, and returns their paths.

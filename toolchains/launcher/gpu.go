@@ -23,6 +23,10 @@ func (c *command) targetsSPIRV() bool {
 
 // compileForGPU caches a compile by GPU target where it can be split, and as a whole where it cannot.
 func (in *invocation) compileForGPU() outcome {
+	if in.output == "" && len(in.sources) == 1 && slices.Contains(in.args, "-c") && !in.has(deviceOnly()...) && !in.has("-emit-llvm") {
+		in.output = in.outputs()[0] // what the compiler would choose
+		in.args = append(in.args, "-o", in.output)
+	}
 	if in.mode != compiling || in.special || in.verbose || len(in.sources) != 1 || len(in.inputs) > 0 || in.output == "" || len(in.outputs()) != 1 {
 		in.whole = true
 		return in.runInSlot()
@@ -41,8 +45,10 @@ func (in *invocation) compileForGPU() outcome {
 
 func (in *invocation) maySplit() bool {
 	return !in.config.Unsplit && (in.Family == HIPCC || in.Family == Clang) && in.hipSources() == 1 &&
-		!in.has("-fgpu-rdc", "--genco", "--cuda-device-only", "--cuda-host-only", "--offload-device-only", "--offload-host-only")
+		!in.has("-fgpu-rdc", "--cuda-host-only", "--offload-host-only") && !in.has(deviceOnly()...)
 }
+
+func deviceOnly() []string { return []string{"--genco", "--cuda-device-only", "--offload-device-only"} }
 
 // throughDeviceCache runs the compile as one command, unless its result is remembered.
 func (in *invocation) throughDeviceCache(list func() jobList) outcome {

@@ -97,7 +97,7 @@ func (in *invocation) prepare() (err error) {
 	if in.Family == GCC && in.mode == linking { // its LTO writes a makefile that breaks at a space
 		in.env = append(in.env, "TMPDIR="+in.relative(os.TempDir()))
 	}
-	in.args = append(in.args, in.hipDefaults()...)
+	in.args = append(in.hipDefaults(), in.args...)
 	in.stabilise()
 	return err
 }

@@ -4,6 +4,10 @@ package remote
 
 import (
 	"fmt"
+	"net/http"
+	"net/http/httptest"
+	"net/http/httputil"
+	"net/url"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -178,5 +182,30 @@ func rcloneCopy(from, to string) func() error {
 		cmd := exec.Command("rclone", "copy", "--config", os.DevNull, from, to)
 		cmd.Env, cmd.Stderr = []string{}, os.Stderr
 		return cmd.Run()
+	}
+}
+
+func TestClusterOneManifestForEachNode(t *testing.T) {
+	server := serve(t, "oci")
+	address, err := url.Parse(server.URL)
+	must(t, err)
+	var manifests atomic.Int64
+	proxy := httputil.NewSingleHostReverseProxy(&url.URL{Scheme: "http", Host: address.Host})
+	counting := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if strings.Contains(r.URL.Path, "/manifests/") {
+			manifests.Add(1)
+		}
+		proxy.ServeHTTP(w, r)
+	}))
+	defer counting.Close()
+	writer := newMachine(t, server.URL)
+	result := writer.build("a", "", 1000)
+	must(t, writer.Push(t.Context(), result))
+
+	reader := newMachine(t, strings.Replace(counting.URL, "http", "oci", 1)+address.Path)
+	reader.mustGet(result)
+	must(t, reader.Push(t.Context(), result)) // as --push does for all that it finds
+	if manifests.Load() != 1 {
+		t.Errorf("%d requests for manifests", manifests.Load())
 	}
 }

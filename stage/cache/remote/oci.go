@@ -5,6 +5,7 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
+	"fmt"
 	"io"
 	"math/rand/v2"
 	"net"
@@ -12,6 +13,7 @@ import (
 	"net/url"
 	"slices"
 	"strings"
+	"sync"
 	"time"
 
 	ocidigest "github.com/opencontainers/go-digest"
@@ -26,6 +28,7 @@ import (
 	"oras.land/oras-go/v2/registry/remote/retry"
 
 	"rockbuild/internal/digest"
+	"rockbuild/stage/cache"
 )
 
 const (
@@ -36,7 +39,18 @@ const (
 
 // A registry is a store in one repository of an OCI registry. Each stage and each
 // key is a tag, whose layers are the objects: registries cannot list tags by prefix.
-type registry struct{ repo *oras.Repository }
+//
+// Registries ration manifests, but not blobs. So a result's layer also names its stage's blob, and a reader needs one manifest for a node.
+type registry struct {
+	repo  *oras.Repository
+	known *sync.Map // the digest of each object that a manifest has named during this run
+}
+
+// The annotations of a result's layer that describe its stage.
+const (
+	stageName   = "rockbuild.stage.name"
+	stageDigest = "rockbuild.stage.digest"
+)
 
 func newRegistry(u *url.URL) (store, error) {
 	repo, err := oras.NewRepository(u.Host + strings.TrimSuffix(u.Path, "/"))
@@ -50,7 +64,7 @@ func newRegistry(u *url.URL) (store, error) {
 		Cache:      auth.NewCache(),
 		Credential: dockerCredential,
 	}
-	return registry{repo}, nil
+	return registry{repo, &sync.Map{}}, nil
 }
 
 var errDockerConfig = errors.New("the credential in Docker's config.json cannot be read. Run `docker login` again")
@@ -86,9 +100,16 @@ func (r registry) layers(ctx context.Context, name string) ([]oci.Descriptor, er
 	data, err := io.ReadAll(io.LimitReader(body, maxManifestSize))
 	var manifest oci.Manifest
 	_ = json.Unmarshal(data, &manifest)
-	return slices.DeleteFunc(manifest.Layers, func(layer oci.Descriptor) bool {
+	layers := slices.DeleteFunc(manifest.Layers, func(layer oci.Descriptor) bool {
 		return layer.Digest.Validate() != nil || !strings.HasPrefix(nameOf(layer), strings.Replace(tagOf(name), "-", "/", 1))
-	}), err
+	})
+	for _, layer := range layers {
+		r.known.Store(nameOf(layer), layer.Digest)
+		if stage := ocidigest.Digest(layer.Annotations[stageDigest]); stage.Validate() == nil {
+			r.known.LoadOrStore(layer.Annotations[stageName], stage)
+		}
+	}
+	return layers, err
 }
 
 func (r registry) layer(ctx context.Context, name string) (oci.Descriptor, error) {
@@ -110,18 +131,40 @@ func (r registry) list(ctx context.Context, folder string) (names []string, err 
 	return names, ociError(err)
 }
 
+// size asks for the blob where it can. That also shows that it is still there.
 func (r registry) size(ctx context.Context, name string) (int64, error) {
+	if sum, ok := r.known.Load(name); ok {
+		if blob, err := r.repo.Blobs().Resolve(ctx, fmt.Sprint(sum)); err == nil {
+			return blob.Size, nil
+		}
+	}
 	layer, err := r.layer(ctx, name)
 	return layer.Size, err
 }
 
 func (r registry) get(ctx context.Context, name string) (io.ReadCloser, error) {
+	if sum, ok := r.known.Load(name); ok {
+		// A blob that is gone may have been replaced under its tag.
+		if _, body, err := r.repo.Blobs().FetchReference(ctx, fmt.Sprint(sum)); !errors.Is(err, errdef.ErrNotFound) {
+			return body, ociError(err)
+		}
+	}
 	layer, err := r.layer(ctx, name)
 	if err != nil {
 		return nil, err
 	}
 	_, body, err := r.repo.Blobs().FetchReference(ctx, layer.Digest.String())
 	return body, ociError(err)
+}
+
+// nameStage adds to a result's layer where its stage is. The stage is pushed or looked for first, and so is known.
+func (r registry) nameStage(layer oci.Descriptor, record *io.SectionReader) {
+	data, _ := io.ReadAll(io.NewSectionReader(record, 0, record.Size()))
+	if result, err := cache.DecodeResult(data); err == nil {
+		if sum, ok := r.known.Load(packName(result.Output)); ok {
+			layer.Annotations[stageName], layer.Annotations[stageDigest] = packName(result.Output), fmt.Sprint(sum)
+		}
+	}
 }
 
 // put tries again when another writer gets in its way: a registry has no
@@ -136,6 +179,9 @@ func (r registry) put(ctx context.Context, name string, data *io.SectionReader) 
 		Digest:      ocidigest.NewDigestFromBytes(ocidigest.SHA256, sum[:]),
 		Annotations: map[string]string{oci.AnnotationTitle: name},
 	}
+	if strings.HasPrefix(name, cache.Results) {
+		r.nameStage(layer, data)
+	}
 	for attempt := 1; ; attempt++ {
 		err := r.pushBlob(ctx, oci.DescriptorEmptyJSON, bytes.NewReader(oci.DescriptorEmptyJSON.Data))
 		if err == nil {
@@ -143,6 +189,9 @@ func (r registry) put(ctx context.Context, name string, data *io.SectionReader) 
 		}
 		if err == nil {
 			err = r.addLayer(ctx, layer)
+		}
+		if err == nil {
+			r.known.Store(name, layer.Digest)
 		}
 		answer, answered := errors.AsType[*errcode.ErrorResponse](err)
 		raced := errors.Is(err, errOverwritten) || answered && (answer.StatusCode == http.StatusBadRequest || answer.StatusCode == http.StatusInternalServerError)

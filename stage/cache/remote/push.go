@@ -60,10 +60,11 @@ func (r *Remote) push(ctx context.Context, result *cache.Result) error {
 		return err
 	}
 	recorded := old != nil && old.Output == result.Output && old.Scope == ""
+	repairs := r.isDamaged(result.Output) // in a registry, the record must then name the new pack
 	_, err, _ = r.transfers.Do("push "+result.Output.String(), func() (any, error) {
 		return nil, r.pushPack(ctx, result.Output, recorded)
 	})
-	if err != nil || recorded {
+	if err != nil || recorded && !repairs {
 		return err
 	}
 	return r.put(ctx, name, bytes.NewReader(record), int64(len(record)), nil)

@@ -1,0 +1,92 @@
+package gpucode
+
+import (
+	"fmt"
+	"path"
+	"slices"
+	"strings"
+)
+
+// A Gap is installed device code that cannot run on all of the requested targets.
+type Gap struct {
+	Files          []string
+	Has, Requested []string
+}
+
+func (g Gap) String() string {
+	files := g.Files[0] + " has"
+	if len(g.Files) > 1 {
+		files = fmt.Sprintf("%s and %d more files have", g.Files[0], len(g.Files)-1)
+	}
+	return fmt.Sprintf("%s code for %s, but the GPU targets are %s", files, strings.Join(g.Has, ", "), strings.Join(g.Requested, ", "))
+}
+
+// FindGaps checks some files below dir against a list of one maker's targets. A program or library must serve every
+// target by itself. Standalone code may come as one file for each target, so those files are judged together.
+func FindGaps(dir string, files, requested []string) (gaps []Gap, _ error) {
+	standalone := Gap{Requested: requested}
+	for _, name := range files {
+		code, err := Read(dir + "/" + name)
+		if err != nil {
+			return nil, err
+		}
+		has := slices.DeleteFunc(code.Targets, func(target string) bool { return isCUDA(target) != isCUDA(requested[0]) })
+		switch same := slices.IndexFunc(gaps, func(g Gap) bool { return slices.Equal(g.Has, has) }); {
+		case len(has) == 0:
+		case code.Standalone:
+			standalone.Files, standalone.Has = append(standalone.Files, name), slices.Compact(slices.Sorted(slices.Values(append(standalone.Has, has...))))
+		case same >= 0:
+			gaps[same].Files = append(gaps[same].Files, name)
+		case !servesAll(has, requested):
+			gaps = append(gaps, Gap{[]string{name}, has, requested})
+		}
+	}
+	if len(standalone.Files) > 0 && !servesAll(standalone.Has, requested) {
+		gaps = append(gaps, standalone)
+	}
+	return gaps, nil
+}
+
+func isCUDA(target string) bool { return strings.HasPrefix(target, "sm_") }
+
+func servesAll(has, requested []string) bool {
+	for _, target := range requested {
+		for _, mode := range modesOf(target) {
+			if !slices.ContainsFunc(has, func(code string) bool { return runsOn(code, mode) }) {
+				return false
+			}
+		}
+	}
+	return true
+}
+
+// modesOf lists the ways in which a target's GPU can be set up. A feature that the target does not name may be on or off.
+func modesOf(target string) []string {
+	modes := []string{target}
+	for _, feature := range []string{":sramecc", ":xnack"} {
+		if !strings.Contains(target, feature) {
+			for i, mode := range modes {
+				modes[i] = mode + feature + "+"
+				modes = append(modes, mode+feature+"-")
+			}
+		}
+	}
+	return modes
+}
+
+// runsOn reports whether code runs on a GPU in some mode, without being compiled again.
+func runsOn(code, mode string) bool {
+	codeParts, modeParts := strings.Split(code, ":"), strings.Split(mode, ":")
+	if slices.ContainsFunc(codeParts[1:], func(feature string) bool { return !slices.Contains(modeParts, feature) }) {
+		return false
+	}
+	processor := modeParts[0]
+	if isCUDA(code) { // binaries do not tell sm_90a from sm_90 in the place that is read
+		return strings.TrimRight(code, "af") == strings.TrimRight(processor, "af")
+	}
+	isMember, _ := path.Match(map[string]string{
+		"gfx9-generic": "gfx90[02469c]", "gfx9-4-generic": "gfx9[45]?", "gfx10-1-generic": "gfx101?", "gfx10-3-generic": "gfx103?",
+		"gfx11-generic": "gfx11[05]?", "gfx12-generic": "gfx120?", "gfx12-5-generic": "gfx125?",
+	}[codeParts[0]], processor)
+	return isMember || codeParts[0] == processor
+}

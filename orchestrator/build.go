@@ -110,6 +110,7 @@ func (r *run) newBuilder(ctx context.Context, t *task) (_ *builder, err error) {
 	if _, err := b.checkTools(); err != nil {
 		return nil, err
 	}
+	_ = os.Remove(t.dir.state(sourceMark)) // after a kill while the source is copied, the idle mark stands in
 	if err := b.openTree(killed); err != nil {
 		return nil, err
 	}

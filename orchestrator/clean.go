@@ -8,6 +8,7 @@ import (
 	"path/filepath"
 	"slices"
 
+	"rockbuild/internal/aside"
 	"rockbuild/internal/fsx"
 	"rockbuild/orchestrator/proc"
 	"rockbuild/stage/artifact"
@@ -86,6 +87,10 @@ func (c Cleaner) saveEdits(dir BuildDir, id string, paths []string) error {
 		}
 		paths = append(paths, folder.editsByHand(have, nil)...)
 	}
+	return c.save(paths)
+}
+
+func (c Cleaner) save(paths []string) error {
 	message, err := c.Dir.save(paths)
 	if err == nil && message != "" {
 		c.Tell(message)
@@ -95,25 +100,31 @@ func (c Cleaner) saveEdits(dir BuildDir, id string, paths []string) error {
 
 // Scratch removes the build directories that `verify` has kept.
 func (c Cleaner) Scratch() error {
+	root := filepath.Dir(string(c.Dir.Scratch()[0]))
+	var own []string
 	for _, dir := range c.Dir.Scratch() {
+		own = append(own, dir.Logs(), dir.state(""), string(dir)+"/.gitignore", string(dir)+compileCommandsName)
 		for _, id := range dir.Nodes() {
+			own = append(own, string(dir.node(id)))
 			if err := c.saveEdits(dir, id, dir.node(id).strangers()); err != nil {
 				return err
 			}
 		}
 	}
-	return fsx.RemoveAll(filepath.Dir(string(c.Dir.Scratch()[0])))
+	isStranger := func(path string) bool {
+		return path != root && !slices.ContainsFunc(own, func(other string) bool {
+			return fsx.Within(path, filepath.Clean(other)) || fsx.Within(other, path)
+		})
+	}
+	if err := c.save(aside.Find(root, isStranger)); err != nil {
+		return err
+	}
+	return fsx.RemoveAll(root)
 }
 
 // Shared removes what belongs to no one node: the artifacts and the merged compile commands.
 func (c Cleaner) Shared(ctx context.Context) error {
-	folder := artifact.Folder{Dir: c.Dir.Artifacts(), Save: func(paths []string) error {
-		message, err := c.Dir.save(paths)
-		if err == nil {
-			c.Tell(message)
-		}
-		return err
-	}}
+	folder := artifact.Folder{Dir: c.Dir.Artifacts(), Save: c.save}
 	if fsx.Exists(folder.Dir + "/" + fsx.OwnerMark + "/record") {
 		if err := folder.Update(ctx, nil, nil); err != nil {
 			return err

@@ -53,7 +53,7 @@ func (d BuildDir) save(paths []string) (string, error) {
 	for i, path := range paths {
 		names[i] = strings.TrimPrefix(path, string(d)+"/")
 	}
-	return fmt.Sprintf("somebody changed or added %s in the build directory. A copy is kept in %s", summarize(names), to), err
+	return fmt.Sprintf("found changes to %s that rockbuild did not make. A copy is kept in %s", summarize(names), to), err
 }
 
 func (r *run) save(t *task, paths []string) error {
@@ -76,7 +76,7 @@ func (r *run) occupy(t *task) (release func(), _ error) {
 		return nil, err
 	}
 	release = aside.HoldMark(t.dir.state(idleMark))
-	_ = os.Remove(t.dir.state(sourceMark)) // until the next, the idle mark stands in
+	_ = aside.SetMark(t.dir.state(sourceMark))
 	for _, step := range Steps() {
 		_ = os.Remove(t.dir.script(step)) // it belongs to an earlier failure
 	}
@@ -129,7 +129,8 @@ func (d nodeDir) sourceEdits(idle aside.Mark) []string {
 		if !isOriginal {
 			return !idle.Precedes(path) && !idle.Precedes(path+"/index")
 		}
-		return holds(path, original)
+		// A project that rewrites a file whenever it is built would leave the same copy again and again.
+		return holds(path, original) || aside.HasCopy(filepath.Dir(string(d)), path)
 	})
 }
 

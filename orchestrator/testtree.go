@@ -12,6 +12,7 @@ import (
 	"slices"
 	"syscall"
 
+	"rockbuild/internal/aside"
 	"rockbuild/internal/fsx"
 	"rockbuild/internal/tree"
 	"rockbuild/orchestrator/buildsys"
@@ -37,6 +38,9 @@ func (r *run) testInTree(ctx context.Context, t *task, test func(*builder) error
 		return err
 	}
 	testErr := test(b)
+	if err := r.save(t, t.dir.sourceEdits(aside.ReadMark(t.dir.state(idleMark)))); err != nil {
+		return cmp.Or(testErr, err)
+	}
 
 	// Where objects cannot outlive an edit anyway, `make check` may keep what it has compiled.
 	system, incremental := t.system.(buildsys.Incremental)

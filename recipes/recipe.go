@@ -6,6 +6,8 @@ import (
 	"reflect"
 	"slices"
 	"strings"
+
+	"rockbuild/internal/secret"
 )
 
 // maxLayers bounds a chain of extensions and overrides.
@@ -105,6 +107,9 @@ func (l *loader) link(r *Recipe, path []*Recipe) {
 	}
 	for i, y := range r.layers {
 		r.Description, r.Homepage = cmp.Or(y.Description, r.Description), cmp.Or(y.Homepage, r.Homepage)
+		if strings.Contains(r.Homepage, "@") { // it goes into the SBOM
+			r.Homepage = secret.NewAddress(r.Homepage).String()
+		}
 		merge(&r.options, &y.Options, false)
 		if i >= r.inherited || parent.template {
 			l.addReleases(r, y)

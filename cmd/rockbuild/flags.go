@@ -8,6 +8,7 @@ import (
 
 	"github.com/spf13/pflag"
 
+	"rockbuild/internal/secret"
 	"rockbuild/recipes"
 )
 
@@ -101,7 +102,9 @@ func (f *flags) layer(set *pflag.FlagSet) (s recipes.Settings, err error) {
 		for _, item := range list {
 			name, value, _ := strings.Cut(item, "=")
 			if name == "" || value == "" {
-				err = usagef("--%s takes NAME=VALUE, not %q", flag, item)
+				err = usagef("--%s takes NAME=VALUE, not %q", flag, secret.NewAddress(item))
+			} else if strings.Contains(value, "://") {
+				err = usagef("--%s takes no address such as %s. Download it, or put it in the recipe", flag, secret.NewAddress(value))
 			}
 			table[name] = convert(value)
 		}

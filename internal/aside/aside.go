@@ -13,6 +13,7 @@ import (
 	"slices"
 	"time"
 
+	"rockbuild/internal/digest"
 	"rockbuild/internal/fsx"
 	"rockbuild/internal/tree"
 )
@@ -44,6 +45,16 @@ func Copy(buildDir string, paths []string) (string, error) {
 		}
 	}
 	return to, nil
+}
+
+// HasCopy reports whether a copy of a file, as it is now, is kept already.
+func HasCopy(buildDir, path string) bool {
+	sum, err := digest.OfFile(path)
+	batches, _ := os.ReadDir(filepath.Join(buildDir, Folder))
+	return err == nil && slices.ContainsFunc(batches, func(batch fs.DirEntry) bool {
+		kept, err := digest.OfFile(filepath.Join(buildDir, Folder, batch.Name(), path[len(buildDir):]))
+		return err == nil && kept == sum
+	})
 }
 
 func copyEntry(from, to string, entry fs.DirEntry) error {

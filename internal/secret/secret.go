@@ -48,6 +48,9 @@ func (a Address) IsZero() bool { return a == Address{} }
 // String knows where the address ends, so unlike Redact it copes with spaces and quotes in a password.
 func (a Address) String() string {
 	scheme, rest, isURL := strings.Cut(a.Reveal(), "://")
+	if login, rest, ok := strings.Cut(a.Reveal(), "@"); !isURL && ok && strings.Contains(login, ":") && !strings.Contains(login, "/") {
+		return rest // the scheme was forgotten
+	}
 	if !isURL || scheme == "file" {
 		return a.Reveal()
 	}

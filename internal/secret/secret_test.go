@@ -16,6 +16,8 @@ func TestAddressDropsCredentials(t *testing.T) {
 		"https://me:SEK@RET@example.com/a":                 "https://example.com/a",
 		"https://example.com/@scope/a.tgz":                 "https://example.com/@scope/a.tgz",
 		"file:///a b/c@d.tgz":                              "file:///a b/c@d.tgz",
+		"me:SEKRET@example.com/a":                          "example.com/a",
+		"git@example.com:a.git":                            "git@example.com:a.git",
 		"apt:rocprim/trixie":                               "apt:rocprim/trixie",
 	} {
 		if address := NewAddress(typed); address.String() != want || address.Reveal() != typed {

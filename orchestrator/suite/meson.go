@@ -41,8 +41,12 @@ func Meson(p *buildsys.Project, selection Selection) (*Suite, error) {
 		report = strings.TrimSuffix(report, ".json") + "-timeout.json"
 	}
 	return &Suite{
-		Step:  buildsys.Step{Commands: []buildsys.Command{{Dir: p.Build, Args: args}}, Env: []string{"NINJA=" + p.Tools["ninja"].Path}},
-		Cases: func() ([]Case, error) { return mesonCases(report) },
+		Step: buildsys.Step{Commands: []buildsys.Command{{Dir: p.Build, Args: args}}, Env: []string{"NINJA=" + p.Tools["ninja"].Path}},
+		Cases: func() ([]Case, error) {
+			// Both reports hold the tests' whole environment, with any credentials in it.
+			defer func() { _, _ = os.Remove(report), os.Remove(strings.TrimSuffix(report, ".json")+".txt") }()
+			return mesonCases(report)
+		},
 	}, os.RemoveAll(report)
 }
 

@@ -130,7 +130,8 @@ func RevisionOf(ctx context.Context, src recipes.Source) Revision {
 		options := []string{"-C", folder, "--git-dir", top + "/.git", "--work-tree", top, "--no-optional-locks", "-c", "core.fsmonitor=false"}
 		return run(ctx, gitEnv(), nil, "git", append(options, args...)...)
 	}
-	if tracked, _ := git("ls-files", "--", "."); tracked == "" {
+	tracked, _ := git("ls-files", "-z", "-v", "--stage", "--", ".")
+	if tracked == "" {
 		return Revision{}
 	}
 	commit, err := git("rev-parse", "--verify", "--quiet", "HEAD")
@@ -142,5 +143,14 @@ func RevisionOf(ctx context.Context, src recipes.Source) Revision {
 		scope = ":/"
 	}
 	changes, err := git("status", "--porcelain", "--untracked-files=normal", "--ignore-submodules=none", "--", scope)
-	return Revision{Commit: strings.TrimSpace(commit), Dirty: changes != "" || err != nil}
+	revision := Revision{Commit: strings.TrimSpace(commit), Dirty: changes != "" || err != nil}
+	// status does not look at files that are marked assume-unchanged or skip-worktree.
+	for line := range strings.SplitSeq(tracked, "\x00") {
+		details, name, _ := strings.Cut(line, "\t")
+		if fields := strings.Fields(details); !revision.Dirty && len(fields) == 4 && fields[0] != "H" && fsx.Exists(folder+"/"+name) {
+			blob, _ := git("hash-object", "--", name)
+			revision.Dirty = strings.HasPrefix(fields[1], "100") && strings.TrimSpace(blob) != fields[2]
+		}
+	}
+	return revision
 }

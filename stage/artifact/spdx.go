@@ -59,7 +59,7 @@ const Document = "SPDXRef-DOCUMENT"
 
 // Add adds an element, unless an equal one is there, and returns its ID.
 func (s *SBOM) Add(e Element) string {
-	e.Download, e.License = cmp.Or(e.Download, "NOASSERTION"), cmp.Or(e.License, "NOASSERTION")
+	e.Download, e.License = cmp.Or(e.Download, "NOASSERTION"), cmp.Or(strings.TrimSpace(e.License), "NOASSERTION")
 	content, _ := json.Marshal(e)
 	e.ID = "SPDXRef-" + strings.Map(func(r rune) rune {
 		if 'a' <= r && r <= 'z' || '0' <= r && r <= '9' || r == '.' {

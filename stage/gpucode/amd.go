@@ -19,8 +19,8 @@ const (
 	bundleAlignment = 4096
 )
 
-// bundleTargets reads a series of clang's offload bundles, compressed or not.
-func bundleTargets(data *io.SectionReader) (targets []string) {
+// bundles lists the targets of each in a series of clang's offload bundles, compressed or not.
+func bundles(data *io.SectionReader) (targets [][]string) {
 	if !startsWith(data, 0, bundleMagic) && !startsWith(data, 0, compressedMagic) {
 		return nil
 	}
@@ -32,7 +32,7 @@ func bundleTargets(data *io.SectionReader) (targets []string) {
 		} else {
 			found, size = readBundle(rest)
 		}
-		targets, at = append(targets, found...), alignUp(at+max(size, 1), bundleAlignment)
+		targets, at = append(targets, found), alignUp(at+max(size, 1), bundleAlignment)
 	}
 	return targets
 }

@@ -11,12 +11,16 @@ import (
 type Gap struct {
 	Files          []string
 	Has, Requested []string
+	InPart         bool // only some of the kernels are affected
 }
 
 func (g Gap) String() string {
 	files := g.Files[0] + " has"
 	if len(g.Files) > 1 {
 		files = fmt.Sprintf("%s and %d more files have", g.Files[0], len(g.Files)-1)
+	}
+	if g.InPart {
+		files += " some kernels with only"
 	}
 	return fmt.Sprintf("%s code for %s, but the GPU targets are %s", files, strings.Join(g.Has, ", "), strings.Join(g.Requested, ", "))
 }
@@ -31,14 +35,25 @@ func FindGaps(dir string, files, requested []string) (gaps []Gap, _ error) {
 			return nil, err
 		}
 		has := slices.DeleteFunc(code.Targets, func(target string) bool { return isCUDA(target) != isCUDA(requested[0]) })
-		switch same := slices.IndexFunc(gaps, func(g Gap) bool { return slices.Equal(g.Has, has) }); {
+		gap := Gap{Files: []string{name}, Has: has, Requested: requested}
+		switch {
 		case len(has) == 0:
+			continue
 		case code.Standalone:
-			standalone.Files, standalone.Has = append(standalone.Files, name), slices.Compact(slices.Sorted(slices.Values(append(standalone.Has, has...))))
-		case same >= 0:
+			standalone.Files, standalone.Has = append(standalone.Files, name), sortedSet(append(standalone.Has, has...))
+			continue
+		case servesAll(has, requested):
+			// A source file may be meant for some of the targets. One that serves none was compiled without them.
+			at := slices.IndexFunc(code.Parts, func(part []string) bool { return isStray(part, requested) })
+			if at < 0 {
+				continue
+			}
+			gap.Has, gap.InPart = sortedSet(code.Parts[at]), true
+		}
+		if same := slices.IndexFunc(gaps, func(g Gap) bool { return g.InPart == gap.InPart && slices.Equal(g.Has, gap.Has) }); same >= 0 {
 			gaps[same].Files = append(gaps[same].Files, name)
-		case !servesAll(has, requested):
-			gaps = append(gaps, Gap{[]string{name}, has, requested})
+		} else {
+			gaps = append(gaps, gap)
 		}
 	}
 	if len(standalone.Files) > 0 && !servesAll(standalone.Has, requested) {
@@ -48,6 +63,23 @@ func FindGaps(dir string, files, requested []string) (gaps []Gap, _ error) {
 }
 
 func isCUDA(target string) bool { return strings.HasPrefix(target, "sm_") }
+
+func sortedSet(list []string) []string { return slices.Compact(slices.Sorted(slices.Values(list))) }
+
+// isStray reports whether AMD code runs on none of the requested targets. nvcc's link adds stubs for a target of its own choice.
+func isStray(has, requested []string) bool {
+	if len(has) == 0 || isCUDA(has[0]) || isCUDA(requested[0]) {
+		return false
+	}
+	for _, target := range requested {
+		for _, mode := range modesOf(target) {
+			if slices.ContainsFunc(has, func(code string) bool { return runsOn(code, mode) }) {
+				return false
+			}
+		}
+	}
+	return true
+}
 
 func servesAll(has, requested []string) bool {
 	for _, target := range requested {

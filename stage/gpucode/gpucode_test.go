@@ -2,10 +2,10 @@ package gpucode
 
 import (
 	"bytes"
+	"fmt"
 	"io"
 	"os"
 	"os/exec"
-	"reflect"
 	"slices"
 	"strings"
 	"testing"
@@ -36,7 +36,10 @@ func TestReadsWhatCompilersWrite(t *testing.T) {
 	const link = " -o a.o; new --offload-compress --offload-arch=gfx1030 -o b.o; cc -shared b.o a.o -o out"
 	both := []string{"gfx906", "gfx90a:xnack-"}
 	all := append([]string{"gfx1030"}, both...)
-	for script, want := range map[string]Code{
+	for script, want := range map[string]struct {
+		targets    []string
+		standalone bool
+	}{
 		"old" + two + "-o out":                                                                       {both, false},
 		"old" + two + "-fgpu-rdc -o out":                                                             {both, false},
 		"new" + two + "--offload-new-driver -o out":                                                  {both, false},
@@ -51,7 +54,7 @@ func TestReadsWhatCompilersWrite(t *testing.T) {
 		"old" + two + "-g -o a.o; objcopy --only-keep-debug a.o out":                                 {nil, false},
 		"cp k.hip out": {nil, true},
 	} {
-		if got, err := Read(build(t, script) + "/out"); err != nil || !reflect.DeepEqual(got, want) {
+		if got, err := Read(build(t, script) + "/out"); err != nil || !slices.Equal(got.Targets, want.targets) || got.Standalone != want.standalone {
 			t.Errorf("%s: got %v, %v", script, got, err)
 		}
 	}
@@ -111,6 +114,16 @@ func TestStandaloneFilesAreJudgedTogether(t *testing.T) {
 		}
 		if err != nil || got != want {
 			t.Errorf("%s: %q, %v", files, got, err)
+		}
+	}
+}
+
+func TestKernelsThatServeNoTarget(t *testing.T) {
+	dir := build(t, "old --offload-arch=gfx906 -o a.o; old --offload-arch=gfx908 -o b.o; ar rc lib.a a.o b.o; cc -shared a.o b.o -o lib.so")
+	const want = "[lib.a and 1 more files have some kernels with only code for gfx908, but the GPU targets are gfx906]"
+	for requested, want := range map[string]string{"gfx906 gfx908": "[]", "gfx906": want} {
+		if gaps, err := FindGaps(dir, []string{"lib.a", "lib.so"}, strings.Fields(requested)); err != nil || fmt.Sprint(gaps) != want {
+			t.Errorf("%s: %v, %v", requested, gaps, err)
 		}
 	}
 }

@@ -15,6 +15,8 @@ import (
 // Code is the device code in one file.
 type Code struct {
 	Targets []string // sorted, with features
+	// Parts has the targets of each source file, where a program or library keeps those apart.
+	Parts [][]string
 	// Standalone is set for a code object, bundle or fat binary that no host code surrounds. There may be one for each target.
 	Standalone bool
 }
@@ -31,7 +33,7 @@ func Read(path string) (Code, error) {
 		return Code{}, err
 	}
 	code := read(io.NewSectionReader(file, 0, info.Size()))
-	code.Targets = slices.Compact(slices.Sorted(slices.Values(code.Targets)))
+	code.Targets = sortedSet(code.Targets)
 	return code, nil
 }
 
@@ -40,10 +42,12 @@ func read(data *io.SectionReader) Code {
 	case startsWith(data, 0, elf.ELFMAG):
 		return readELF(data)
 	case startsWith(data, 0, archiveMagic):
-		return Code{Targets: archiveTargets(data)}
+		return codeOf(archiveParts(data))
 	}
-	return Code{Targets: slices.Concat(bundleTargets(data), fatBinaryTargets(data), offloadBinaryTargets(data)), Standalone: true}
+	return Code{Targets: slices.Concat(slices.Concat(bundles(data)...), fatBinaryTargets(data), offloadBinaryTargets(data)), Standalone: true}
 }
+
+func codeOf(parts [][]string) Code { return Code{Targets: slices.Concat(parts...), Parts: parts} }
 
 func readELF(data *io.SectionReader) (code Code) {
 	file, err := elf.NewFile(data)
@@ -64,7 +68,8 @@ func readELF(data *io.SectionReader) (code Code) {
 		case isBundled: // an object with relocatable device code has a section for each target
 			code.Targets = append(code.Targets, targetOfEntry(id)...)
 		case section.Name == ".hip_fatbin":
-			code.Targets = append(code.Targets, bundleTargets(content)...)
+			code.Parts = bundles(content)
+			code.Targets = append(code.Targets, slices.Concat(code.Parts...)...)
 		case section.Name == ".nv_fatbin" || section.Name == "__nv_relfatbin":
 			code.Targets = append(code.Targets, fatBinaryTargets(content)...)
 		case section.Name == ".llvm.offloading":
@@ -76,16 +81,16 @@ func readELF(data *io.SectionReader) (code Code) {
 
 const archiveMagic = "!<arch>\n"
 
-// archiveTargets joins the targets of a static library's members.
-func archiveTargets(data *io.SectionReader) (targets []string) {
+// archiveParts lists the targets of each member of a static library.
+func archiveParts(data *io.SectionReader) (parts [][]string) {
 	const headerSize, sizeOffset, sizeLength = 60, 48, 10
 	for at := int64(len(archiveMagic)); ; {
 		size, err := strconv.ParseInt(string(bytes.TrimSpace(chunk(data, at+sizeOffset, sizeLength))), 10, 64)
 		if err != nil || size < 0 {
-			return targets
+			return parts
 		}
 		if member := io.NewSectionReader(data, at+headerSize, size); !startsWith(member, 0, archiveMagic) {
-			targets = append(targets, read(member).Targets...)
+			parts = append(parts, read(member).Targets)
 		}
 		at += headerSize + size + size%2
 	}

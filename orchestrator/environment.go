@@ -74,14 +74,17 @@ func (b *builder) environmentOf(step Step, own []string) stepEnvironment {
 	return env
 }
 
-// reveal returns the variables for a process.
-func (e stepEnvironment) reveal() []string {
+// revealShared returns what all steps get: the first two layers.
+func (e stepEnvironment) revealShared() Environment {
 	env := maps.Clone(e.base)
 	for name, value := range e.fromShell {
 		env[name] = value.Reveal()
 	}
-	return append(env.List(), e.own...)
+	return env
 }
+
+// reveal returns the variables for a process.
+func (e stepEnvironment) reveal() []string { return append(e.revealShared().List(), e.own...) }
 
 // path has the launcher, the dependencies' programs, the tools that the recipe names, and the system's.
 func (b *builder) path() string {

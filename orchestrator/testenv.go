@@ -23,8 +23,8 @@ func isTestVariable(name string) bool {
 
 // testEnvironment returns what tests get beyond, or in place of, what other steps do.
 func (b *builder) testEnvironment() Environment {
-	t, built, env := b.task, b.environment(), Environment{}
-	env["PATH"], env[libraryPathVariable] = built["PATH"], libraryPath(b.visible, nil)
+	t, env := b.task, Environment{}
+	env["PATH"], env[libraryPathVariable] = b.environmentOf(Build, nil).revealShared()["PATH"], libraryPath(b.visible, nil)
 	if t.node.Test.FromDist {
 		// With no library path of ours, the tests also show that the dist works by itself.
 		dist := Environment{}

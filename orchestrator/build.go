@@ -250,7 +250,7 @@ func (t *task) checkGPUCode(dir string, files tree.Manifest) error {
 	}
 	var names, faults []string
 	for _, entry := range files {
-		if entry.Kind.HasContent() && !stage.Matches(t.node.PartialGPUCode, entry.Path) {
+		if entry.Kind.HasContent() && !tree.Matches(t.node.PartialGPUCode, entry.Path) {
 			names = append(names, entry.Path)
 		}
 	}

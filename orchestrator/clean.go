@@ -90,13 +90,7 @@ func (c Cleaner) saveEdits(dir BuildDir, id string, paths []string) error {
 	return c.save(paths)
 }
 
-func (c Cleaner) save(paths []string) error {
-	message, err := c.Dir.save(paths)
-	if err == nil && message != "" {
-		c.Tell(message)
-	}
-	return err
-}
+func (c Cleaner) save(paths []string) error { return c.Dir.save(paths, c.Tell) }
 
 // Scratch removes the build directories that `verify` has kept.
 func (c Cleaner) Scratch() error {

@@ -107,11 +107,7 @@ func (r *run) ship(ctx context.Context, family func([]string) string) (shipment 
 	}
 
 	folder := artifact.Folder{Dir: r.dir.Artifacts(), Jobs: r.options.Limits.Jobs, Save: func(paths []string) error {
-		message, err := r.dir.save(paths)
-		if err == nil {
-			r.emit(Event{Kind: Warning, Text: message})
-		}
-		return err
+		return r.dir.save(paths, func(message string) { r.emit(Event{Kind: Warning, Text: message}) })
 	}}
 	if slices.ContainsFunc(shipment.Archives, (*artifact.Archive).Splits) {
 		objcopy, err := r.machine.Finder.Program("objcopy")

@@ -10,7 +10,6 @@ import (
 
 	"rockbuild/internal/digest"
 	"rockbuild/internal/tree"
-	"rockbuild/stage"
 	"rockbuild/stage/cache"
 )
 
@@ -19,7 +18,7 @@ func (r *run) surveyPrebuilt(t *task) error {
 	prebuilt := t.node.Prebuilt
 	memo := r.machine.Cache.Path(cache.Memos, digest.OfStrings(append([]string{prebuilt.Path}, prebuilt.Only...)...).String())
 	files, err := tree.ScanWithIndex(prebuilt.Path, memo, func(name string, isDir bool) bool {
-		return len(prebuilt.Only) > 0 && !stage.Matches(prebuilt.Only, name) &&
+		return len(prebuilt.Only) > 0 && !tree.Matches(prebuilt.Only, name) &&
 			(!isDir || !slices.ContainsFunc(prebuilt.Only, func(glob string) bool { return leadsTo(name, glob) }))
 	})
 	if err != nil {

@@ -43,25 +43,25 @@ func (d nodeDir) ownEntries() []string {
 	return append(d.stepEntries(), d.source(), d.stage(), d.dist())
 }
 
-// save keeps a copy of some paths, and returns the sentence that says where. That is empty if there are none.
-func (d BuildDir) save(paths []string) (string, error) {
+// save keeps a copy of some paths, if there are any, and gives tell the sentence that says where.
+func (d BuildDir) save(paths []string, tell func(message string)) error {
 	if len(paths) == 0 {
-		return "", nil
+		return nil
 	}
 	to, err := aside.Copy(string(d), paths)
+	if err != nil {
+		return err
+	}
 	names := make([]string, len(paths))
 	for i, path := range paths {
 		names[i] = strings.TrimPrefix(path, string(d)+"/")
 	}
-	return fmt.Sprintf("found changes to %s that rockbuild did not make. A copy is kept in %s", summarize(names), to), err
+	tell(fmt.Sprintf("found changes to %s that rockbuild did not make. A copy is kept in %s", summarize(names), to))
+	return nil
 }
 
 func (r *run) save(t *task, paths []string) error {
-	message, err := r.dir.save(paths)
-	if err == nil && message != "" {
-		r.warn(t, "%s", message)
-	}
-	return err
+	return r.dir.save(paths, func(message string) { r.warn(t, "%s", message) })
 }
 
 // occupy makes a task's folder ready for steps. Whatever changes there until release is called counts as theirs.

@@ -14,7 +14,6 @@ import (
 	"sync"
 	"time"
 
-	"github.com/bmatcuk/doublestar/v4"
 	"golang.org/x/sync/errgroup"
 
 	"rockbuild/internal/fsx"
@@ -106,14 +105,7 @@ func (in *Install) selectEntries() (tree.Manifest, error) {
 
 func (in *Install) wants(path string) bool {
 	// A libtool archive only repeats absolute paths, and makes libtool write them into RPATHs.
-	return !strings.HasSuffix(path, ".la") && (len(in.Only) == 0 || Matches(in.Only, path)) && !Matches(in.Exclude, path)
-}
-
-// Matches reports whether a glob matches the path, or a folder above it.
-func Matches(globs []string, path string) bool {
-	return slices.ContainsFunc(globs, func(glob string) bool {
-		return doublestar.MatchUnvalidated(glob, path) || doublestar.MatchUnvalidated(strings.TrimSuffix(glob, "/")+"/**", path)
-	})
+	return !strings.HasSuffix(path, ".la") && (len(in.Only) == 0 || tree.Matches(in.Only, path)) && !tree.Matches(in.Exclude, path)
 }
 
 // SharedLibraries maps the file name of each shared library in a tree to its folder.

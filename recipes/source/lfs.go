@@ -7,12 +7,10 @@ import (
 	"path"
 	"path/filepath"
 	"regexp"
-	"slices"
 	"sync"
 
-	"github.com/bmatcuk/doublestar/v4"
-
 	"rockbuild/internal/fsx"
+	"rockbuild/internal/tree"
 	"rockbuild/recipes"
 )
 
@@ -31,10 +29,7 @@ func refuseLFSPointers(opened Tree, src recipes.Source) error {
 		if entry.Size < smallestPointer || entry.Size > largestPointer || !rules.reach(filepath.Join(opened.Root, path.Dir(entry.Path))) {
 			continue
 		}
-		allowed := slices.ContainsFunc(src.LFSPointers, func(glob string) bool {
-			return doublestar.MatchUnvalidated(glob, entry.Path) || doublestar.MatchUnvalidated(path.Join(glob, "**"), entry.Path)
-		})
-		if data, _ := os.ReadFile(opened.Path(entry)); !allowed && lfsPointer().Match(data) {
+		if data, _ := os.ReadFile(opened.Path(entry)); !tree.Matches(src.LFSPointers, entry.Path) && lfsPointer().Match(data) {
 			pointers = append(pointers, entry.Path)
 		}
 	}

@@ -54,7 +54,7 @@ func (p *Package) members(binaries Binaries) (map[string][]member, error) {
 		if filled[entry.Path] {
 			continue
 		}
-		i := slices.IndexFunc(rules, func(r rule) bool { return stage.Matches(r.globs, entry.Path) })
+		i := slices.IndexFunc(rules, func(r rule) bool { return tree.Matches(r.globs, entry.Path) })
 		if i < 0 {
 			if entry.Kind != tree.Dir {
 				unclaimed = append(unclaimed, entry.Path)

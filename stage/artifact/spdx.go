@@ -11,9 +11,9 @@ import (
 	"strings"
 	"time"
 
-	"rockbuild/internal/digest"
-
 	"github.com/github/go-spdx/v2/spdxexp"
+
+	"rockbuild/internal/digest"
 )
 
 // An Element is one package of an SPDX 2.3 document.

@@ -71,25 +71,27 @@ func isStray(has, requested []string) bool {
 	if len(has) == 0 || isCUDA(has[0]) || isCUDA(requested[0]) {
 		return false
 	}
-	for _, target := range requested {
-		for _, mode := range modesOf(target) {
-			if slices.ContainsFunc(has, func(code string) bool { return runsOn(code, mode) }) {
-				return false
-			}
-		}
-	}
-	return true
+	served, _ := countServed(has, requested)
+	return served == 0
 }
 
 func servesAll(has, requested []string) bool {
+	_, unserved := countServed(has, requested)
+	return unserved == 0
+}
+
+// countServed counts the modes of the requested targets on which some of the code runs, and those on which none does.
+func countServed(has, requested []string) (served, unserved int) {
 	for _, target := range requested {
 		for _, mode := range modesOf(target) {
-			if !slices.ContainsFunc(has, func(code string) bool { return runsOn(code, mode) }) {
-				return false
+			if slices.ContainsFunc(has, func(code string) bool { return runsOn(code, mode) }) {
+				served++
+			} else {
+				unserved++
 			}
 		}
 	}
-	return true
+	return served, unserved
 }
 
 // modesOf lists the ways in which a target's GPU can be set up. A feature that the target does not name may be on or off.

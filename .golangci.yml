@@ -19,7 +19,7 @@ linters:
           files: ["**/recipes/**"]
           deny: [{ pkg: rockbuild/cmd }, { pkg: rockbuild/orchestrator }, { pkg: rockbuild/toolchains }, { pkg: rockbuild/stage }]
         toolchains:
-          files: ["**/toolchains/**"]
+          files: ["**/toolchains/**", "!$test"] # the launcher is tested under the real observer
           deny: [{ pkg: rockbuild/cmd }, { pkg: rockbuild/orchestrator }, { pkg: rockbuild/recipes }, { pkg: rockbuild/stage }]
         stage:
           files: ["**/stage/**"]

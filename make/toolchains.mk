@@ -7,6 +7,7 @@ TAGS += toolchains
 test-toolchains: $(CMAKE_RELEASES:%=.tools/cmake-%/bin/cmake) .tools/cuda/bin/nvcc
 	@scripts/need demo test test-toolchains
 	$(GO) test -trimpath -count=1 -tags toolchains ./e2e -run TestToolchains
+	PATH="$(CURDIR)/.tools/cuda/bin:$$PATH"; $(GO) test -trimpath -count=1 -tags toolchains ./toolchains/launcher -run CUDA
 	for release in $(CMAKE_RELEASES); do \
 	  (PATH="$(CURDIR)/.tools/cmake-$$release/bin:$$PATH"; cmake --version | head -n 1; \
 	  $(GO) test -trimpath -count=1 ./e2e -run 'TestScripts/^anycmake-') || exit 1; \

@@ -7,149 +7,233 @@ import (
 	"strings"
 	"time"
 
+	"rockbuild/internal/facts"
 	"rockbuild/internal/fsx"
 	"rockbuild/internal/tree"
-	"rockbuild/stage"
+	"rockbuild/orchestrator/action"
+	"rockbuild/orchestrator/event"
+	"rockbuild/orchestrator/machine"
+	"rockbuild/orchestrator/store"
 	"rockbuild/stage/cache"
 )
 
 // complete takes one task from its assessment to its final state, and reports that.
-func (r *run) complete(ctx context.Context, t *task, awaitDeps func()) {
+func (e *Executor) complete(ctx context.Context, t *task, awaitDeps func()) {
 	// A restore needs no dependency, so a chain of cached nodes is restored all at once.
 	var spent time.Duration
-	if start := time.Now(); t.state == Cached && ctx.Err() == nil {
-		_ = r.restore(ctx, t) // on an error, settle tries again
+	if start := time.Now(); t.state == event.Cached && ctx.Err() == nil {
+		_ = e.restore(ctx, t) // on an error, update tries again
 		spent = time.Since(start)
 	}
 	awaitDeps()
 	start := time.Now()
 	var err error
 	if unfinished := t.depsWhere(func(dep *task) bool { return !dep.state.HasStage() }); len(unfinished) > 0 {
-		t.state, t.reasons = Skipped, []string{"needs " + strings.Join(unfinished, ", ")}
+		t.become(event.Skipped, action.Because("needs "+strings.Join(unfinished, ", ")))
 	} else if err = errors.Join(ctx.Err(), t.obstacle); err == nil {
-		if err = r.settle(ctx, t, &start); err == nil && t.state.HasStage() {
-			err = r.updateDist(t)
+		if err = e.update(ctx, t, &start); err == nil && t.state.HasStage() {
+			err = e.updateDist(t)
 		}
 	}
-	event := Event{Kind: NodeFinished, Node: t.node.ID, Seconds: (spent + time.Since(start)).Seconds()}
+	finished := event.Event{Kind: event.NodeFinished, Node: t.Node.ID, Seconds: (spent + time.Since(start)).Seconds()}
 	if err != nil && ctx.Err() != nil {
-		t.state = Interrupted
+		t.become(event.Interrupted, t.reasons)
 	} else if err != nil {
-		if t.state = Failed; !errors.As(explainFullDisk(err), &event.Failure) {
-			event.Failure = &Failure{Message: err.Error()}
-		}
+		t.become(event.Failed, t.reasons)
+		finished.Failure = event.FailureOf(err)
 	}
-	if t.state.HasStage() && len(t.result.Leaks) > 0 && t.state != Current {
-		r.warn(t, "the path of the build directory is in %s, so no other build directory can reuse this result", summarize(t.result.Leaks))
+	if t.Publish(); t.state.HasStage() && len(t.Result.Leaks) > 0 && t.state != event.Current {
+		e.warn(t, "the path of the build directory is in %s, so no other build directory can reuse this result", event.Summarize(t.Result.Leaks))
 	}
-	event.State, event.Reasons = t.state, t.reasons
-	r.emit(event)
+	finished.State, finished.Reasons = t.state, t.reasons.Texts
+	e.events.Emit(finished)
 }
 
-// settle gives a task the stage that its inputs call for. It moves start to when the work could begin.
-func (r *run) settle(ctx context.Context, t *task, start *time.Time) error {
+func (e *Executor) warn(t *task, format string, args ...any) {
+	e.events.Warner(t.Node.ID)(fmt.Sprintf(format, args...))
+}
+
+func (e *Executor) saver(t *task) store.Saver {
+	return func(edits []string) error { return e.options.BuildDir.Save(edits, e.events.Warner(t.Node.ID)) }
+}
+
+// update gives a task the stage that its inputs call for. It moves start to when the work could begin.
+func (e *Executor) update(ctx context.Context, t *task, start *time.Time) error {
 	const mostAttempts = 5
-	planned := t.below
-	if t.completeInputs(); t.result == nil || t.below != planned {
-		r.assess(ctx, t)
-	}
-	if err := r.keepIfLinksAreSame(t); err != nil {
-		return err
+	planned := t.Below
+	if t.CompleteInputs(); t.Result == nil || t.Below != planned {
+		e.assess(ctx, t)
 	}
 	for attempt := 1; ; attempt++ {
 		var err error
-		if t.state == Cached {
-			if err = r.restore(ctx, t); errors.Is(err, cache.ErrDamaged) && ctx.Err() == nil {
-				t.state, t.result, t.reasons = Stale, nil, append(t.reasons, "its cache entry could not be read")
-				err = nil
+		if t.Result != nil && !t.leftRemote {
+			err = e.restore(ctx, t)
+		}
+		if err == nil && e.mayBuild(t) {
+			err = e.build(ctx, t, start)
+		}
+		switch {
+		case errors.Is(err, cache.ErrDamaged) && ctx.Err() == nil && attempt < mostAttempts:
+			t.Result, t.standing = nil, nil
+			t.become(event.Stale, action.Because(append(t.reasons.Texts, "its cache entry could not be read")...))
+		case !errors.Is(err, tree.ErrChanged):
+			return err
+		case attempt >= mostAttempts:
+			return fmt.Errorf("the source of %s keeps changing while it is copied (%w). Stop what writes to it, or ignore that file in git", t.Node.Name, err)
+		default: // the user has edited a file since the survey: build what is there now
+			e.sources.Forget(t.Node.Source)
+			if err := e.survey(ctx, t); err != nil {
+				return err
 			}
+			e.assess(ctx, t)
 		}
-		if err == nil && r.mayBuild(t) {
-			err = r.build(ctx, t, start)
-		}
-		if !errors.Is(err, tree.ErrChanged) {
+	}
+}
+
+// build has the runner run a task's steps, and makes the stage of what they install.
+func (e *Executor) build(ctx context.Context, t *task, start *time.Time) error {
+	targets := e.options.Targets[t.Node.ID]
+	outcome, err := e.runner.Build(ctx, action.Order{Action: t.Action, Reasons: t.reasons.Texts, Priority: t.priority, Targets: targets, Standing: t.standing})
+	if !outcome.Start.IsZero() {
+		*start = outcome.Start
+	}
+	if err == nil && outcome.Result == nil && t.Result == nil {
+		t.become(event.Partial, t.reasons)
+	}
+	if err != nil || outcome.Result == nil {
+		return err
+	}
+	if outcome.Host != "" {
+		if err := e.adoptFromWorker(t, &outcome); err != nil {
 			return err
-		} else if attempt == mostAttempts {
-			return fmt.Errorf("the source of %s keeps changing while it is copied (%w). Stop what writes to it, or ignore that file in git", t.node.Name, err)
 		}
-		// The user has edited a file since the survey: build what is there now.
-		r.sources.Forget(t.node.Source)
-		if err := r.survey(ctx, t); err != nil {
-			return err
-		}
-		r.assess(ctx, t)
 	}
-}
-
-// restore fills the stage with the task's result.
-func (r *run) restore(ctx context.Context, t *task) error {
-	if t.last == t.result {
-		return nil
+	result := outcome.Result
+	switch {
+	case result.Unobserved && !e.options.TrustUnobserved:
+		result.Scope = e.attempt()
+	case len(result.Leaks) > 0:
+		result.Scope = e.around.Scopes[1]
+	case outcome.Local:
+		result.Scope = e.around.Scopes[0]
 	}
-	if t.stageHolds(t.result) {
-		return t.recordResult()
+	if t.SetResult(result); outcome.Fresh == "" {
+		err = e.restore(ctx, t)
+	} else {
+		err = e.adoptFresh(t, outcome)
 	}
-	err := t.dir.claim()
-	if err == nil && !t.isPrebuilt() {
-		err = r.pull(ctx, t.result)
-	}
-	if err != nil {
-		return err
-	}
-	r.bookkeeping <- struct{}{}
-	defer func() { <-r.bookkeeping }()
-	fresh := t.dir.state("restored")
-	err = fsx.EmptyDir(fresh)
-	var files tree.Manifest
-	if err == nil && t.isPrebuilt() {
-		files, err = t.copyPrebuilt(fresh)
-	} else if err == nil {
-		files, err = r.machine.Cache.Restore(t.result, fresh)
-	}
-	if err != nil {
-		return err
-	}
-	return r.replaceStage(t, fresh, files)
-}
-
-// replaceStage makes the folder fresh, which holds the task's result, its stage.
-func (r *run) replaceStage(t *task, fresh string, files tree.Manifest) error {
-	folder := t.dir.stageFolder()
-	have, err := folder.scan() // the survey may be hours old
-	if err != nil {
-		return err
-	}
-	if err := r.save(t, folder.editsByHand(have, files)); err != nil {
-		return err
-	}
-	if have == nil && t.files != nil {
-		have = tree.Manifest{}
-	}
-	if err := folder.rewrite(files, func() error { return stage.Replace(folder.path(), have, fresh, files) }); err != nil {
-		return err
-	}
-	t.files, t.filesDigest = append(tree.Manifest{}, files...), t.result.Output
-	return t.recordResult()
-}
-
-// recordResult notes what the stage now holds. The source manifest and the reasons serve only to explain.
-func (t *task) recordResult() error {
-	err := errors.Join(
-		fsx.Update(t.dir.state("source.manifest"), t.sourceFiles.Encode()),
-		fsx.Update(t.dir.stageFolder().manifest(), t.files.Encode()),
-		fsx.WriteJSON(t.dir.state("reasons"), t.reasons),
-		fsx.WriteFile(t.dir.state("result"), t.result.Encode()))
 	if err == nil {
-		t.last, t.lastObjections = t.result, nil
+		t.become(event.Built, t.reasons)
 	}
 	return err
 }
 
-// summarize lists the first few of some names.
-func summarize(names []string) string {
-	const most = 5
-	if len(names) > most {
-		return fmt.Sprintf("%s and %d more", strings.Join(names[:most], ", "), len(names)-most)
+func (e *Executor) adoptFresh(t *task, outcome action.Outcome) error {
+	if t.Result.Scope != e.around.Attempt {
+		if err := e.store.Keep(t.Result, outcome.Fresh, outcome.Files); err != nil {
+			e.warn(t, "the result is not cached: %v", err)
+		}
 	}
-	return strings.Join(names, ", ")
+	if err := store.ReplaceStage(t.Action, outcome.Fresh, outcome.Files, e.saver(t)); err != nil {
+		return err
+	}
+	return errors.Join(e.recordResult(t), fsx.RemoveAll(t.Dir.Install()))
+}
+
+// adoptFromWorker refuses a result that this machine would not have built.
+func (e *Executor) adoptFromWorker(t *task, outcome *action.Outcome) error {
+	result := outcome.Result
+	e.store.Count(result)
+	var differences []string
+	for _, list := range []*facts.List{&result.Configure.Host, &result.Build.Host} {
+		var here facts.Builder
+		for fact, reader := range list.All() {
+			// No two machines have quite the same folders. With these listings, the result serves only here.
+			if now := e.around.Disk.State(fact.Aspect, fact.Path); now != fact.State && fact.Aspect == facts.Names {
+				fact.State, outcome.Local = now, true
+			} else if now != fact.State {
+				differences = append(differences, action.DescribeHostChange(facts.Change{Fact: fact, Now: now}))
+			}
+			here.Add(fact, reader)
+		}
+		*list = here.List()
+	}
+	if len(differences) > 0 {
+		return fmt.Errorf("%s was built on %s, against which this machine differs: %s. Install the same packages on both, or choose nodes with --slurm-constraint",
+			t.Node.ID, outcome.Host, event.Summarize(differences))
+	}
+	if result.Unobserved && !e.options.TrustUnobserved {
+		e.warn(t, "its steps were not observed on %s, %s", outcome.Host, machine.Unobserved)
+	}
+	return nil
+}
+
+// restore fills the stage with the task's result.
+func (e *Executor) restore(ctx context.Context, t *task) error {
+	if t.last == t.Result {
+		return nil
+	}
+	if !t.StageHolds(t.Result) {
+		err := t.Dir.Claim()
+		if err == nil && !t.IsPrebuilt() {
+			err = e.store.Pull(ctx, t.Result)
+		}
+		if err != nil {
+			return err
+		}
+		e.bookkeeping <- struct{}{}
+		defer func() { <-e.bookkeeping }()
+		fresh, files, err := e.store.Unpack(t.Action)
+		if err != nil {
+			return err
+		}
+		if err := store.ReplaceStage(t.Action, fresh, files, e.saver(t)); err != nil {
+			return err
+		}
+	}
+	if !t.IsPrebuilt() && t.Result.Scope != e.around.Attempt {
+		e.store.Record(t.Result)
+	}
+	return e.recordResult(t)
+}
+
+func (e *Executor) recordResult(t *task) error {
+	if t.state != event.Current { // or else the stage was made for the reasons that are on record
+		if err := t.reasons.Keep(t.Dir); err != nil {
+			return err
+		}
+	}
+	if err := store.RecordResult(t.Action); err != nil {
+		return err
+	}
+	t.last = t.Result
+	return nil
+}
+
+// updateDist makes the dist of a root right. A dist from an earlier run is kept right too.
+func (e *Executor) updateDist(t *task) (err error) {
+	if t.distClosure != t.Closure.String() && (t.isRoot || fsx.Exists(t.Dir.Dist())) {
+		e.bookkeeping <- struct{}{}
+		err = store.WriteDist(t.Action, e.saver(t))
+		<-e.bookkeeping
+	}
+	if errors.Is(err, tree.ErrChanged) {
+		return fmt.Errorf("a stage was changed during the run (%s). Run again", err.Error())
+	} else if err == nil && t.isRoot {
+		e.events.Emit(event.Event{Kind: event.DistReady, Node: t.Node.ID, Path: t.Dir.Dist()})
+	}
+	return err
+}
+
+// push starts sharing a finished task's result, if that was asked for.
+func (e *Executor) push(ctx context.Context, t *task) {
+	switch {
+	case !e.store.HasRemote() || !e.options.Push || t.IsPrebuilt() || t.leftRemote:
+	case t.Result.Scope == e.around.Attempt:
+		e.warn(t, "it is not pushed: its steps were not observed")
+	case t.Result.Scope != "":
+		e.warn(t, "it is not pushed: only a stage that was built from an empty tree and holds no build directory is shared")
+	default:
+		e.store.Push(ctx, t.Action)
+	}
 }

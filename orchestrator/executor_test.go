@@ -14,12 +14,17 @@ import (
 	"rockbuild/internal/fsx"
 	"rockbuild/internal/testbin"
 	"rockbuild/orchestrator"
+	"rockbuild/orchestrator/event"
+	"rockbuild/orchestrator/layout"
+	"rockbuild/orchestrator/local"
+	"rockbuild/orchestrator/machine"
 	"rockbuild/recipes"
+	"rockbuild/stage/cache"
 )
 
 func TestMain(m *testing.M) { testbin.Main(m) }
 
-type states = map[string]orchestrator.State
+type states = map[string]event.State
 
 // A workspace is a folder of real projects, which the executor builds in this process so that the race detector sees it.
 type workspace struct {
@@ -52,31 +57,31 @@ func (w *workspace) addScript(name, settings, script string) {
 }
 
 func (w *workspace) run(ctx context.Context, options orchestrator.Options, roots ...string) (states, error) {
-	machine := orchestrator.OpenMachine(w.dir + "/cache")
-	defer machine.Close()
+	host := machine.Open(cache.Open(w.dir+"/cache", ""))
+	defer host.Close()
 	file, err := recipes.Load(w.dir+"/recipes.toml", os.DirFS(w.dir))
 	w.check(err)
-	graph, err := file.Resolve(roots, file.Settings, machine)
+	graph, err := file.Resolve(roots, file.Settings, host)
 	binary, binaryErr := exec.LookPath("rockbuild")
-	build, buildErr := orchestrator.ResolveBuildDir(w.dir + "/build")
+	build, buildErr := layout.Resolve(w.dir + "/build")
 	w.check(err, binaryErr, buildErr)
 	ended, watch := states{}, options.Emit
 	options.Binary, options.BuildDir, options.Limits = binary, build, budget.Limits{Jobs: 3, Memory: 64 << 30}
-	options.Emit = func(event orchestrator.Event) {
-		if event.Kind == orchestrator.NodeFinished {
-			if ended[event.Node] = event.State; event.Failure != nil {
-				w.Log(event.Node, *event.Failure)
+	options.Emit = func(ev event.Event) {
+		if ev.Kind == event.NodeFinished {
+			if ended[ev.Node] = ev.State; ev.Failure != nil {
+				w.Log(ev.Node, *ev.Failure)
 			}
 		}
 		if watch != nil {
-			watch(event)
+			watch(ev)
 		}
 	}
-	return ended, orchestrator.Run(ctx, graph, machine, options)
+	return ended, orchestrator.Run(ctx, graph, host, options)
 }
 
 // expect builds the diamond, and checks the error and the states of base, left, right and top.
-func (w *workspace) expect(ctx context.Context, options orchestrator.Options, wantErr error, s ...orchestrator.State) {
+func (w *workspace) expect(ctx context.Context, options orchestrator.Options, wantErr error, s ...event.State) {
 	w.Helper()
 	got, err := w.run(ctx, options, "top")
 	if want := (states{"base": s[0], "left": s[1], "right": s[2], "top": s[3]}); !errors.Is(err, wantErr) || !maps.Equal(got, want) {
@@ -94,14 +99,18 @@ func newDiamond(t *testing.T, left, right string) *workspace {
 }
 
 const (
-	built, cached, current       = orchestrator.Built, orchestrator.Cached, orchestrator.Current
-	failed, skipped, interrupted = orchestrator.Failed, orchestrator.Skipped, orchestrator.Interrupted
+	built, cached, current       = event.Built, event.Cached, event.Current
+	failed, skipped, interrupted = event.Failed, event.Skipped, event.Interrupted
 )
 
-func waitFor(file string) string { return "until [ -e " + file + " ]; do sleep 0.02; done\n" }
+// signals is a folder that steps may watch. Anywhere else, a file that appears while they look would spoil their result.
+const signals = "cache/compiles/"
+
+func touch(name string) string   { return "touch " + signals + name + "\n" }
+func waitFor(name string) string { return "until [ -e " + signals + name + " ]; do sleep 0.02; done\n" }
 
 func TestDiamondRunsInParallelAndIsRestored(t *testing.T) {
-	w, none := newDiamond(t, "touch l\n"+waitFor("r"), "touch r\n"+waitFor("l")), orchestrator.Options{}
+	w, none := newDiamond(t, touch("l")+waitFor("r"), touch("r")+waitFor("l")), orchestrator.Options{}
 	w.expect(t.Context(), none, nil, built, built, built, built)
 	w.expect(t.Context(), none, nil, current, current, current, current)
 	w.check(os.RemoveAll(w.dir + "/build"))
@@ -112,11 +121,11 @@ func TestDiamondRunsInParallelAndIsRestored(t *testing.T) {
 }
 
 func TestFailureStopsTheOthersUnlessKeepGoing(t *testing.T) {
-	w := newDiamond(t, waitFor("r")+"false", "touch r\n"+waitFor("go"))
+	w := newDiamond(t, waitFor("r")+"false", touch("r")+waitFor("go"))
 	w.expect(t.Context(), orchestrator.Options{}, orchestrator.ErrFailed, built, failed, interrupted, skipped)
-	afterFailure := func(event orchestrator.Event) {
-		if event.State == failed {
-			_ = fsx.WriteFile(w.dir+"/go", nil)
+	afterFailure := func(ev event.Event) {
+		if ev.State == failed {
+			_ = fsx.WriteFile(w.dir+"/"+signals+"go", nil)
 		}
 	}
 	w.expect(t.Context(), orchestrator.Options{KeepGoing: true, Emit: afterFailure}, orchestrator.ErrFailed, current, failed, built, skipped)
@@ -127,14 +136,14 @@ func TestCancelledRunResumes(t *testing.T) {
 	w := newDiamond(t, script, script)
 	ctx, cancel := context.WithCancel(t.Context())
 	defer cancel()
-	w.expect(ctx, orchestrator.Options{Emit: func(event orchestrator.Event) {
-		if event.Kind == orchestrator.StepStarted && event.Node == "left" && event.Step == orchestrator.Build {
+	w.expect(ctx, orchestrator.Options{Emit: func(ev event.Event) {
+		if ev.Kind == event.StepStarted && ev.Node == "left" && ev.Step == event.Build {
 			cancel()
 		}
 	}}, context.Canceled, built, interrupted, interrupted, skipped)
-	w.write("go", "")
-	w.expect(t.Context(), orchestrator.Options{Emit: func(event orchestrator.Event) {
-		if event.Node == "left" && event.Step == orchestrator.Configure {
+	w.write(signals+"go", "")
+	w.expect(t.Context(), orchestrator.Options{Emit: func(ev event.Event) {
+		if ev.Node == "left" && ev.Step == event.Configure {
 			t.Error("left is configured again")
 		}
 	}}, nil, current, built, built, built)
@@ -164,7 +173,7 @@ func TestJobsCapAllNodesAndServeOneAlone(t *testing.T) {
 	}
 	for _, roots := range [][]string{{"a", "b", "c"}, {"alone"}} {
 		w.write("overlap", "")
-		_, err := w.run(t.Context(), orchestrator.Options{NoCache: true}, roots...)
+		_, err := w.run(t.Context(), orchestrator.Options{Options: local.Options{NoCache: true}}, roots...)
 		log, readErr := os.ReadFile(w.dir + "/overlap")
 		w.check(err, readErr)
 		running, most := 0, 0

@@ -1,104 +1,122 @@
 package orchestrator
 
 import (
+	"fmt"
 	"slices"
-	"sync"
 
-	"rockbuild/internal/digest"
-	"rockbuild/internal/tree"
-	"rockbuild/orchestrator/buildsys"
+	"rockbuild/orchestrator/action"
+	"rockbuild/orchestrator/event"
+	"rockbuild/orchestrator/layout"
+	"rockbuild/orchestrator/local"
 	"rockbuild/recipes"
-	"rockbuild/recipes/source"
 	"rockbuild/stage/cache"
-	"rockbuild/toolchains"
 )
 
-// A task is a node in the course of one run. Only its own goroutine writes to
-// it; dependents read it once the walk has told them that it is done.
+// A task is an action with what the executor knows of it. Only its own goroutine
+// writes to it; dependents read it once the walk has told them that it is done.
 type task struct {
-	node        *recipes.Node
-	dir         nodeDir
-	deps        []*task // direct, of both kinds
-	runtimeDeps []*task
-	index       int // in the graph
-	isRoot      bool
+	*action.Action
+	deps   []*task
+	isRoot bool
 
-	// From the survey, which needs no dependency.
-	system         buildsys.System
-	toolchain      *toolchains.Toolchain // nil until built, if a node builds it
-	tools          map[string]*toolchains.Program
-	ownInputs      cache.Inputs
-	sourceFiles    tree.Manifest // of a local folder or a prebuilt tree
-	last           *cache.Result // what the stage is said to hold; nil for none
-	lastObjections []string
-	files          tree.Manifest // what the stage does hold; nil for no stage
-	filesDigest    digest.Digest
-	distClosure    string // see surveyDist
-	obstacle       error  // why it cannot be built at all
+	state   event.State // set only by become
+	reasons action.Reasons
 
-	// From the assessment.
-	inputs  cache.Inputs
-	state   State
-	reasons []string
-	result  *cache.Result // nil while unknown
+	// From the survey.
+	last        *cache.Result // what the stage is said to hold; nil for none
+	isOutdated  bool          // an earlier release said it
+	distClosure string        // see store.DistClosure
+	obstacle    error         // why it cannot be built at all
+
+	standing []*cache.Result // see action.Order
 	// leftRemote is set if the result is known, but its stage is not downloaded.
 	leftRemote bool
-	// below identifies the outputs of all that the node sees, and closure those and its own.
-	below, closure digest.Digest
-
-	priority int64
-	revision source.Revision // of the user's checkout; only for the SBOM
-
-	// For dependents, once the stage is final.
-	layout        func() *stageLayout
-	linkInterface func() digest.Digest
+	priority   int64
 }
 
-func newTasks(graph *recipes.Graph, dir BuildDir) ([]*task, map[string]*task) {
-	tasks, byID := make([]*task, len(graph.Nodes)), make(map[string]*task, len(graph.Nodes))
-	for i, node := range graph.Nodes {
-		t := &task{node: node, index: i, dir: dir.node(node.ID)}
-		t.layout = sync.OnceValue(func() *stageLayout { return layoutOf(t.dir.stage(), t.files) })
-		t.linkInterface = sync.OnceValue(t.interfaceOf)
-		for _, id := range node.RuntimeDeps {
-			t.runtimeDeps = append(t.runtimeDeps, byID[id])
+// transitions is the life of a task. It is assessed once for the plan, and again
+// whenever its inputs turn out otherwise. Built, Partial and the states of failure are final.
+var transitions = func() map[event.State][]event.State {
+	assessed := []event.State{event.Current, event.Cached, event.Stale}
+	stopped := []event.State{event.Failed, event.Skipped, event.Interrupted}
+	return map[event.State][]event.State{
+		"":            append([]event.State{event.Pending}, assessed...),
+		event.Pending: slices.Concat(assessed, stopped),
+		event.Current: slices.Concat(assessed, stopped),
+		event.Cached:  slices.Concat(assessed, stopped),
+		event.Stale:   slices.Concat(assessed, stopped, []event.State{event.Built, event.Partial}),
+		event.Built:   stopped, // its dist may yet fail
+	}
+}()
+
+func (t *task) become(state event.State, reasons action.Reasons) {
+	if !slices.Contains(transitions[t.state], state) {
+		panic(fmt.Sprintf("%s went from %q to %q", t.Node.ID, t.state, state))
+	}
+	t.state, t.reasons = state, reasons
+}
+
+func newTasks(graph *recipes.Graph, dir layout.Dir) (tasks, roots []*task) {
+	byID := make(map[string]*task, len(graph.Nodes))
+	for _, a := range action.NewGraph(graph, dir) {
+		t := &task{Action: a}
+		for _, dep := range a.Deps {
+			t.deps = append(t.deps, tasks[dep.Index])
 		}
-		for _, id := range node.Deps() {
-			if !slices.Contains(t.deps, byID[id]) {
-				t.deps = append(t.deps, byID[id])
-			}
-		}
-		tasks[i], byID[node.ID] = t, t
+		tasks, byID[a.Node.ID] = append(tasks, t), t
 	}
 	for _, id := range graph.Roots {
-		byID[id].isRoot = true
+		byID[id].isRoot, roots = true, append(roots, byID[id])
 	}
-	return tasks, byID
+	return tasks, roots
 }
 
-// reach lists the tasks that edges lead to from t, nearest first, without t.
-func (t *task) reach(edges func(*task) []*task) []*task {
-	seen := map[*task]bool{t: true}
-	queue := []*task{t}
-	for i := 0; i < len(queue); i++ {
-		for _, next := range edges(queue[i]) {
-			if !seen[next] {
-				seen[next] = true
-				queue = append(queue, next)
-			}
+func actionsOf(tasks []*task) (actions []*action.Action) {
+	for _, t := range tasks {
+		actions = append(actions, t.Action)
+	}
+	return actions
+}
+
+func (t *task) depsWhere(test func(*task) bool) (ids []string) {
+	for _, dep := range t.deps {
+		if test(dep) {
+			ids = append(ids, dep.Node.ID)
 		}
 	}
-	return queue[1:]
+	return ids
 }
 
-// visible lists every task whose stage t can see.
-func (t *task) visible() []*task { return t.reach(func(t *task) []*task { return t.deps }) }
-
-// needsAtRunTime lists the tasks whose stages go into t's dist.
-func (t *task) needsAtRunTime() []*task {
-	return t.reach(func(t *task) []*task { return t.runtimeDeps })
+// explain says why a task's stage is not right as it is.
+func (t *task) explain(verdict action.Verdict) (reasons action.Reasons) {
+	if t.last != nil {
+		if reasons = action.Explain(t.Action, t.last, t.Inputs, verdict); len(reasons.Texts) == 0 {
+			return action.Because(action.DescribeStageDamage(t.Action, t.last))
+		}
+	}
+	if step, unfinished := local.Unfinished(t.Action); unfinished {
+		reasons.Texts = slices.Insert(reasons.Texts, 0, fmt.Sprintf("its %s step did not finish", step))
+	} else if t.last == nil {
+		return t.whyNoResult()
+	}
+	return reasons
 }
 
-func (t *task) inStage(entry tree.Entry) string { return t.dir.stage() + "/" + entry.Path }
+func (t *task) whyNoResult() action.Reasons {
+	if t.isOutdated {
+		return action.Because("its result is from a release of rockbuild that did not observe builds")
+	}
+	return action.Because("not built here before")
+}
 
-func (t *task) isPrebuilt() bool { return t.node.Prebuilt.Path != "" }
+// explainAlone is explain for a task whose dependencies are yet to be built. It gives no reason if only they can.
+func (t *task) explainAlone(now action.Situation) action.Reasons {
+	if t.last == nil {
+		return t.whyNoResult()
+	}
+	now.Inputs = t.OwnInputs.With(slices.DeleteFunc(slices.Clone(t.last.Inputs), func(input cache.Input) bool {
+		isAboutDep := input.Kind == action.Edge || input.Kind == action.Dependency || input.Kind == action.Indirect
+		return !isAboutDep || !slices.ContainsFunc(t.Deps, func(dep *action.Action) bool { return dep.Node.Name == input.Name })
+	})...)
+	return action.Explain(t.Action, t.last, now.Inputs, action.Judge(t.last, now))
+}

@@ -146,7 +146,9 @@ type toolchainSpec struct {
 	Root      string   `toml:"root"`
 	CC        string   `toml:"cc"`
 	CXX       string   `toml:"cxx"`
+	FC        string   `toml:"fc"`
 	CMake     string   `toml:"cmake"`
+	FFlags    []string `toml:"fflags"`
 	CFlags    []string `toml:"cflags"`
 	CXXFlags  []string `toml:"cxxflags"`
 	LDFlags   []string `toml:"ldflags"`

@@ -147,6 +147,7 @@ func (l *loader) addToolchain(from origin, name string, spec toolchainSpec) {
 	locate(&spec.Root, onHost)
 	locate(&spec.Sysroot, onHost)
 	locate(&spec.CC, onHost && strings.Contains(spec.CC, "/"))
+	locate(&spec.FC, onHost && strings.Contains(spec.FC, "/"))
 	locate(&spec.CXX, onHost && strings.Contains(spec.CXX, "/"))
 	locate(&spec.CMake, onHost && strings.Contains(spec.CMake, "/"))
 	if !slices.Contains([]int{0, 32, 64}, spec.Bits) {

@@ -59,7 +59,7 @@ type Node struct {
 	Env           map[string]string
 	PassEnv       []string // variables taken from the user's environment
 	Tools         []string // further programs that the steps run, found on the user's PATH
-	HostFiles     []string // absolute paths of further host files that the steps read
+	HostFiles     []string // absolute paths of host files that the steps may use, and that count even if they do not
 	Unconfined    bool
 
 	Resources  Resources
@@ -150,7 +150,9 @@ type Toolchain struct {
 	Root      string // the ROCm or CUDA installation; empty to search
 	CC        string // a name on PATH or a path; empty for the kind's default
 	CXX       string
+	FC        string
 	CMake     string
+	FFlags    []string
 	CFlags    []string
 	CXXFlags  []string
 	LDFlags   []string

@@ -178,7 +178,7 @@ func (r *resolver) toolchain(name string, user *Recipe) Toolchain {
 	spec := r.toolchains[name]
 	tc := Toolchain{
 		Name: name, Kind: cmp.Or(spec.Kind, hostKind), Root: spec.Root, CC: spec.CC, CXX: spec.CXX, CMake: spec.CMake,
-		CFlags: spec.CFlags, CXXFlags: spec.CXXFlags, LDFlags: spec.LDFlags,
+		FC: spec.FC, FFlags: spec.FFlags, CFlags: spec.CFlags, CXXFlags: spec.CXXFlags, LDFlags: spec.LDFlags,
 		Sysroot: spec.Sysroot, Bits: spec.Bits % 64, Sanitizer: sortedSet(spec.Sanitizer),
 	}
 	if spec.From.Name != "" {

@@ -9,22 +9,23 @@ import (
 
 // Settings are the choices of one run: [settings], a profile, or their overrides.
 type Settings struct {
-	Default     []string `toml:"default"`
-	BuildType   string   `toml:"build_type" is:"build type"`
-	Generator   string   `toml:"generator" is:"generator"`
-	BuildDir    string   `toml:"build_dir" is:"path"`
-	CacheDir    string   `toml:"cache_dir" is:"path"`
-	CacheSize   string   `toml:"cache_size" is:"size"`
-	RemoteCache string   `toml:"remote_cache"`
-	Push        *bool    `toml:"push"`
-	Offline     *bool    `toml:"offline"`
-	KeepGoing   *bool    `toml:"keep_going"`
-	Jobs        int      `toml:"jobs"`
-	Memory      string   `toml:"memory" is:"size"`
-	Timeout     string   `toml:"timeout" is:"duration"`
-	Executor    string   `toml:"executor"`
-	Profile     string   `toml:"profile"`
-	GPUTargets  []string `toml:"gpu_targets"`
+	Default         []string `toml:"default"`
+	BuildType       string   `toml:"build_type" is:"build type"`
+	Generator       string   `toml:"generator" is:"generator"`
+	BuildDir        string   `toml:"build_dir" is:"path"`
+	CacheDir        string   `toml:"cache_dir" is:"path"`
+	CacheSize       string   `toml:"cache_size" is:"size"`
+	RemoteCache     string   `toml:"remote_cache"`
+	Push            *bool    `toml:"push"`
+	TrustUnobserved *bool    `toml:"trust_unobserved"`
+	Offline         *bool    `toml:"offline"`
+	KeepGoing       *bool    `toml:"keep_going"`
+	Jobs            int      `toml:"jobs"`
+	Memory          string   `toml:"memory" is:"size"`
+	Timeout         string   `toml:"timeout" is:"duration"`
+	Executor        string   `toml:"executor"`
+	Profile         string   `toml:"profile"`
+	GPUTargets      []string `toml:"gpu_targets"`
 
 	Options    map[string]bool   `toml:"options"`            // "test" for every recipe that has it, or "hipcub.test"
 	Pins       map[string]string `toml:"pins"`               // recipe -> release

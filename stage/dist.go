@@ -3,6 +3,7 @@ package stage
 import (
 	"errors"
 	"fmt"
+	"time"
 
 	"golang.org/x/sys/unix"
 
@@ -49,5 +50,6 @@ func (m *Merged) WriteTo(dir string, have tree.Manifest) error {
 	if have == nil {
 		_ = unix.Unlink(dir) // a file or link in the folder's place
 	}
-	return tree.Sync(dir, have, m.Files, func(entry tree.Entry) string { return m.Owners[entry.Path].Dir + "/" + entry.Path })
+	// The user's own build tools must see a changed file as new.
+	return tree.SyncAt(time.Now(), dir, have, m.Files, func(entry tree.Entry) string { return m.Owners[entry.Path].Dir + "/" + entry.Path })
 }

@@ -14,7 +14,6 @@ import (
 	"slices"
 	"strings"
 	"syscall"
-	"time"
 
 	"rockbuild/internal/digest"
 	"rockbuild/internal/fsx"
@@ -74,9 +73,7 @@ func (in *Install) finishEntry(entry *tree.Entry, libraries map[string]string) (
 	defer file.Close()
 	finder := leakFinder{install: in}
 	entry.Digest, entry.Size, err = digest.Copy(&finder, file)
-	// Installing keeps the source's mtime, which may be older than a dependent's objects.
-	now := time.Now()
-	return finder.found, errors.Join(err, os.Chtimes(full, now, now))
+	return finder.found, errors.Join(err, os.Chtimes(full, tree.Epoch, tree.Epoch))
 }
 
 // unshare replaces a hard link by a copy. Each name needs an RPATH or paths of its own, and the other may be a dependency's file.

@@ -12,11 +12,9 @@ import (
 	"slices"
 	"strings"
 	"sync"
-	"time"
 
 	"golang.org/x/sync/errgroup"
 
-	"rockbuild/internal/fsx"
 	"rockbuild/internal/tree"
 )
 
@@ -113,36 +111,11 @@ func SharedLibraries(files tree.Manifest) map[string]string {
 	libraries := map[string]string{}
 	for _, entry := range files {
 		dir, name := path.Split(entry.Path)
-		if entry.Kind != tree.Dir && IsSharedLibrary(name) {
+		if entry.Kind != tree.Dir && tree.IsSharedLibrary(name) {
 			if known, ok := libraries[name]; !ok || len(dir) < len(known) {
 				libraries[name] = path.Clean(dir)
 			}
 		}
 	}
 	return libraries
-}
-
-// Replace puts the folder fresh, which holds files, in the place of the stage
-// at dir, which holds old. A file that is the same in both keeps its mtime, and
-// any other gets the current time, so that dependents recompile just what they must.
-func Replace(dir string, old tree.Manifest, fresh string, files tree.Manifest) error {
-	if old != nil && slices.Equal(old, files) {
-		return fsx.RemoveAll(fresh)
-	}
-	now := time.Now()
-	for _, entry := range files {
-		if !entry.Kind.HasContent() || old == nil {
-			continue
-		}
-		mtime := now
-		if before, _ := old.Find(entry.Path); before == entry {
-			if info, err := os.Stat(dir + "/" + entry.Path); err == nil {
-				mtime = info.ModTime()
-			}
-		}
-		if err := os.Chtimes(fresh+"/"+entry.Path, mtime, mtime); err != nil {
-			return err
-		}
-	}
-	return fsx.Swap(fresh, dir)
 }

@@ -22,7 +22,6 @@ type CMakeSettings struct {
 	Node       string
 	Dir        string // the node's folder in the build directory, which holds the generated files
 	Launcher   string
-	Journal    string // the launcher's
 	GPUTargets []string
 	// The folders of every stage that the node sees, nearest dependency first.
 	Prefixes, IncludeDirs, LibraryDirs []string
@@ -110,6 +109,9 @@ func (t *Toolchain) toolchainFile(s *CMakeSettings) []byte {
 	f.setFeatures(s.CMake)
 	f.set("CMAKE_C_COMPILER", t.C.Path)
 	f.set("CMAKE_CXX_COMPILER", t.Cxx.Path)
+	if t.FC != "" {
+		f.set("CMAKE_Fortran_COMPILER", t.Fortran)
+	}
 	f.set("ROCKBUILD_LAUNCHER", s.Launcher)
 	f.set("ROCKBUILD_LIBRARY_DIRS", s.LibraryDirs...)
 	if t.Sysroot != "" {
@@ -137,7 +139,6 @@ func (t *Toolchain) toolchainFile(s *CMakeSettings) []byte {
 func (t *Toolchain) detectFile(s *CMakeSettings) []byte {
 	var f cmakeFile
 	f.set("ROCKBUILD_BUILD_DIR", filepath.Dir(s.Dir))
-	f.set("ROCKBUILD_JOURNAL", s.Journal)
 	f.set("ROCKBUILD_DETECTION", s.Detection)
 	f.set("ROCKBUILD_DETECTION_LOG", s.DetectionLog)
 	f.set("ROCKBUILD_DEPENDENCY_FLAGS", searchFlags(s.LibraryDirs))
@@ -191,6 +192,7 @@ func (t *Toolchain) initFile(s *CMakeSettings) []byte {
 func (t *Toolchain) CMakeFlags(s *CMakeSettings) map[string]string {
 	c, cxx, link := t.Flags()
 	flags := map[string]string{"CMAKE_C_FLAGS": shellquote.Join(c...), "CMAKE_CXX_FLAGS": shellquote.Join(cxx...)}
+	flags["CMAKE_Fortran_FLAGS"] = shellquote.Join(t.FortranFlags()...)
 	switch t.Kind {
 	case HIP:
 		flags["CMAKE_HIP_FLAGS"] = shellquote.Join(slices.Concat(t.GPU.HIPFlags, cxx)...)

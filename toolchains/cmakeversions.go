@@ -17,7 +17,6 @@ const (
 	Essentials        CMakeFeature = "ESSENTIALS"
 	OriginRPath       CMakeFeature = "ORIGIN_RPATH"
 	MultiConfig       CMakeFeature = "MULTI_CONFIG"
-	FindDebug         CMakeFeature = "FIND_DEBUG"
 	CUDAArchitectures CMakeFeature = "CUDA_ARCHITECTURES"
 	Defer             CMakeFeature = "DEFER"
 	LinkerLauncher    CMakeFeature = "LINKER_LAUNCHER"
@@ -27,7 +26,7 @@ const (
 
 func firstReleases() map[CMakeFeature]string {
 	return map[CMakeFeature]string{
-		Essentials: "3.10", OriginRPath: "3.14", MultiConfig: "3.17", FindDebug: "3.17", CUDAArchitectures: "3.18", Defer: "3.19",
+		Essentials: "3.10", OriginRPath: "3.14", MultiConfig: "3.17", CUDAArchitectures: "3.18", Defer: "3.19",
 		LinkerLauncher: "3.21", Provider: "3.24", GPULinkerLauncher: "4.1",
 	}
 }

@@ -16,11 +16,10 @@ import (
 // A Compiler is one driver of a toolchain.
 type Compiler struct {
 	launcher.Compiler
-	Path     string
-	Version  string
-	Backend  string   // the first program that the driver runs: cc1plus, or the clang behind hipcc
-	Programs []string // all that it runs
-	Loads    []string // names of the shared libraries that its programs need
+	Path    string
+	Version string
+	Backend string   // the first program that the driver runs: cc1plus, or the clang behind hipcc
+	Loads   []string // names of the shared libraries that its programs need
 	// Digest covers the content of the driver, the programs and start files
 	// behind it, and for HIP the device bitcode and headers.
 	Digest digest.Digest
@@ -59,20 +58,13 @@ func (q driverQuery) interrogate() (Compiler, []string, error) {
 	if err != nil {
 		return Compiler{}, nil, err
 	}
-	search, err := driver("-v", "-E", "-x", strings.Replace(language, "hip", "c++", 1), os.DevNull)
-	if err != nil {
-		return Compiler{}, nil, err
-	}
 	compiler := Compiler{Path: path}
 	compiler.Family, compiler.Version = identify(jobs)
-	compiler.IncludeDirs = includeDirs(search)
 	major, _ := strconv.Atoi(strings.Split(compiler.Version, ".")[0])
 	compiler.NoMacroMap = major > 0 && (major < 8 || major < 10 && compiler.Family == launcher.Clang)
-	programs, files := jobFiles(jobs, &compiler)
+	programs, files := jobFiles(jobs)
 	if linker, _ := driver("-print-prog-name=ld"); linker != "" {
 		if linker, err := lookFrom(strings.TrimSpace(linker)); err == nil {
-			help, _ := ask(env, linker, "--help")
-			compiler.LinkDepfile = strings.Contains(help, "--dependency-file")
 			programs = append(programs, linker)
 		}
 	}
@@ -82,8 +74,8 @@ func (q driverQuery) interrogate() (Compiler, []string, error) {
 	if language == "hip" {
 		programs = append(programs, offloadPrograms(compiler.Backend)...)
 	}
-	compiler.Programs = slices.Compact(slices.Sorted(slices.Values(programs)))
-	libraries := sharedLibraries(env, compiler.Programs...)
+	programs = slices.Compact(slices.Sorted(slices.Values(programs)))
+	libraries := sharedLibraries(env, programs...)
 	compiler.Loads = baseNames(libraries)
 	files = slices.Concat(files, programs, slices.DeleteFunc(libraries, isGeneralLibrary), defaultConfigFiles(jobs), []string{path})
 	if language == "hip" {
@@ -120,26 +112,8 @@ func identify(banner string) (launcher.Family, string) {
 	return launcher.GCC, versionIn(rest)
 }
 
-// includeDirs reads the output of -v -E. A folder that does not exist has lost
-// its place in the order, so it counts as first.
-func includeDirs(output string) (dirs []string) {
-	inList := false
-	for line := range strings.Lines(output) {
-		line = strings.TrimSpace(line)
-		switch missing, isMissing := strings.CutPrefix(line, "ignoring nonexistent directory "); {
-		case isMissing:
-			dirs = append(dirs, filepath.Clean(strings.Trim(missing, `"`)))
-		case strings.HasSuffix(line, "search starts here:"), line == "End of search list.":
-			inList = strings.HasPrefix(line, "#include")
-		case inList:
-			dirs = append(dirs, filepath.Clean(line))
-		}
-	}
-	return dirs
-}
-
 // jobFiles reads the output of -###: the programs that the driver runs, and the files that it hands them.
-func jobFiles(output string, compiler *Compiler) (programs, files []string) {
+func jobFiles(output string) (programs, files []string) {
 	for line := range strings.Lines(output) {
 		if driver, ok := strings.CutPrefix(line, "COLLECT_GCC="); ok {
 			if path, err := lookFrom(strings.TrimSpace(driver)); err == nil {
@@ -158,9 +132,7 @@ func jobFiles(output string, compiler *Compiler) (programs, files []string) {
 			programs = append(programs, program)
 		}
 		for _, word := range words[1:] {
-			if dir, ok := strings.CutPrefix(word, "-L/"); ok {
-				compiler.LibraryDirs = append(compiler.LibraryDirs, filepath.Clean("/"+dir))
-			} else if info, err := os.Stat(word); filepath.IsAbs(word) && err == nil && info.Mode().IsRegular() {
+			if info, err := os.Stat(word); filepath.IsAbs(word) && err == nil && info.Mode().IsRegular() {
 				files = append(files, word)
 			}
 		}

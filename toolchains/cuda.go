@@ -9,8 +9,6 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/kballard/go-shellquote"
-
 	"rockbuild/internal/fsx"
 	"rockbuild/toolchains/launcher"
 )
@@ -56,18 +54,6 @@ func interrogateNVCC(path string, host Compiler, env []string) (Compiler, []stri
 		name, value, _ := strings.Cut(strings.TrimSpace(strings.TrimPrefix(line, "#$ ")), "=")
 		settings[name] = value
 	}
-	folders := func(option, text string) (dirs []string) {
-		words, _ := shellquote.Split(text)
-		for _, word := range words {
-			if dir := strings.TrimPrefix(word, option); filepath.IsAbs(dir) {
-				dirs = append(dirs, filepath.Clean(dir))
-			}
-		}
-		return dirs
-	}
-	nvcc.IncludeDirs = append(folders("-I", settings["INCLUDES"]+" "+settings["SYSTEM_INCLUDES"]), host.IncludeDirs...)
-	nvcc.LibraryDirs = append(folders("-L", settings["LIBRARIES"]), host.LibraryDirs...)
-
 	files := []string{path}
 	for _, name := range []string{"nvcc", "cicc", "cudafe++", "ptxas", "fatbinary", "nvlink"} {
 		if program, err := lookIn(name, settings["_HERE_"]+":"+settings["CICC_PATH"]+":"+settings["PATH"]); err == nil {

@@ -56,7 +56,7 @@ func (e *MissingError) Packages() string {
 		return "g++"
 	case "clang++":
 		return strings.TrimSuffix("clang-"+release, "-")
-	case "gcc", "g++", "clang", "cmake", "make", "meson", "git", "patch", "ccache", "pkg", "python3", "m4", "perl":
+	case "gcc", "g++", "gfortran", "clang", "cmake", "make", "meson", "git", "patch", "ccache", "pkg", "python3", "m4", "perl":
 		return e.Program
 	case "ninja":
 		return "ninja-build"

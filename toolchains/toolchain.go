@@ -26,7 +26,9 @@ type Spec struct {
 	Kind      string
 	Root      string // the ROCm or CUDA installation; empty to search
 	CC, CXX   string // a name on PATH or a path; empty for the kind's default
+	FC        string // for Fortran; empty for gfortran, if the system has it
 	CFlags    []string
+	FFlags    []string
 	CXXFlags  []string
 	LDFlags   []string
 	Sysroot   string
@@ -39,7 +41,14 @@ type Spec struct {
 
 // Flags returns the flags for compiling C and C++, and for linking.
 func (s Spec) Flags() (c, cxx, link []string) {
-	var common []string
+	common := s.commonFlags()
+	return slices.Concat(common, s.CFlags), slices.Concat(common, s.CXXFlags), slices.Concat(common, s.LDFlags)
+}
+
+// FortranFlags returns those for compiling Fortran.
+func (s Spec) FortranFlags() []string { return append(s.commonFlags(), s.FFlags...) }
+
+func (s Spec) commonFlags() (common []string) {
 	if s.Bits != 0 {
 		common = append(common, fmt.Sprintf("-m%d", s.Bits))
 	}
@@ -49,7 +58,7 @@ func (s Spec) Flags() (c, cxx, link []string) {
 	if s.Sysroot != "" {
 		common = append(common, "--sysroot="+s.Sysroot)
 	}
-	return slices.Concat(common, s.CFlags), slices.Concat(common, s.CXXFlags), slices.Concat(common, s.LDFlags)
+	return common
 }
 
 // A Toolchain is a Spec with its compilers found and identified.
@@ -60,8 +69,8 @@ type Toolchain struct {
 	GPU Compiler
 	// Version is that of HIP or CUDA, or of the C++ compiler for a host toolchain.
 	Version string
-	// Memo has the digests of the host's files.
-	Memo *digest.Memo
+	// Fortran is the path of that compiler, or empty. Few nodes use it, so only observation identifies it.
+	Fortran string
 }
 
 // Digest identifies all compilers by content.
@@ -104,7 +113,7 @@ func (t *Toolchain) Env(targets []string) []string {
 // Find locates and identifies a toolchain's compilers.
 func (f *Finder) Find(spec Spec) (*Toolchain, error) {
 	return f.toolchains.Do(fmt.Sprintf("%q", fmt.Sprint(spec)), func() (*Toolchain, error) {
-		t := &Toolchain{Spec: spec, Memo: f.Memo}
+		t := &Toolchain{Spec: spec}
 		var cxx string
 		var err error
 		language := "c++"
@@ -119,6 +128,11 @@ func (f *Finder) Find(spec Spec) (*Toolchain, error) {
 		}
 		cc, err := f.locate(spec, cmp.Or(spec.CC, "cc"), spec.CC != "")
 		if err != nil {
+			return nil, err
+		}
+		if spec.FC == "" {
+			t.Fortran, _ = lookIn("gfortran", SystemPath)
+		} else if t.Fortran, err = f.locate(spec, spec.FC, true); err != nil {
 			return nil, err
 		}
 		cFlags, cxxFlags, linkFlags := spec.Flags()

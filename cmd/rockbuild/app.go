@@ -21,7 +21,10 @@ import (
 	"rockbuild/internal/budget"
 	"rockbuild/internal/fsx"
 	"rockbuild/orchestrator"
+	"rockbuild/orchestrator/layout"
+	"rockbuild/orchestrator/machine"
 	"rockbuild/recipes"
+	"rockbuild/stage/cache"
 )
 
 const (
@@ -39,8 +42,8 @@ type app struct {
 	file     *recipes.File
 	filePath string // empty for the built-in catalogue
 	settings recipes.Settings
-	buildDir orchestrator.BuildDir
-	machine  *orchestrator.Machine
+	buildDir layout.Dir
+	machine  *machine.Machine
 
 	display output.Display // set by withOutput
 }
@@ -72,10 +75,10 @@ func (a *app) open() (err error) {
 		a.settings = a.settings.Override(profile)
 	}
 	a.settings = a.settings.Override(local).Override(variables).Override(given)
-	if a.buildDir, err = orchestrator.ResolveBuildDir(cmp.Or(a.settings.BuildDir, filepath.Join(home, "build"))); err != nil {
+	if a.buildDir, err = layout.Resolve(cmp.Or(a.settings.BuildDir, filepath.Join(home, "build"))); err != nil {
 		return usageError{err}
 	}
-	a.machine = orchestrator.OpenMachine(cmp.Or(a.settings.CacheDir, a.defaultCacheDir()))
+	a.machine = machine.Open(cache.Open(cmp.Or(a.settings.CacheDir, a.defaultCacheDir()), ""))
 	return nil
 }
 
@@ -128,9 +131,10 @@ func (a *app) defaultNames() []string {
 func (a *app) options() (orchestrator.Options, error) {
 	s := a.settings
 	options := orchestrator.Options{
-		BuildDir: a.buildDir, Limits: budget.Detect(), Output: a.flags.verbose, Settings: describeSettings(s),
+		BuildDir: a.buildDir, Settings: describeSettings(s),
 		KeepGoing: s.KeepGoing != nil && *s.KeepGoing, Offline: s.Offline != nil && *s.Offline,
 	}
+	options.Limits, options.Output, options.TrustUnobserved = budget.Detect(), a.flags.verbose, s.TrustUnobserved != nil && *s.TrustUnobserved
 	memory, memoryErr := parseSize("--memory", s.Memory)
 	cacheLimit, cacheErr := parseSize("--cache-size", s.CacheSize)
 	timeout, timeoutErr := time.ParseDuration(cmp.Or(s.Timeout, "0"))

@@ -9,7 +9,7 @@ import (
 
 	"rockbuild/cmd/rockbuild/output"
 	"rockbuild/internal/fsx"
-	"rockbuild/orchestrator"
+	"rockbuild/orchestrator/layout"
 )
 
 func (a *app) cleanCommand() *cobra.Command {
@@ -59,6 +59,6 @@ The cache is left alone, so the next run restores from it.`,
 	}
 }
 
-func (a *app) cleaner() orchestrator.Cleaner {
-	return orchestrator.Cleaner{Dir: a.buildDir, Tell: func(message string) { fmt.Fprintln(os.Stderr, output.Text("note: "+message)) }}
+func (a *app) cleaner() layout.Cleaner {
+	return layout.Cleaner{Dir: a.buildDir, Tell: func(message string) { fmt.Fprintln(os.Stderr, output.Text("note: "+message)) }}
 }

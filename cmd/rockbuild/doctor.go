@@ -9,7 +9,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"rockbuild/cmd/rockbuild/output"
-	"rockbuild/orchestrator"
+	"rockbuild/orchestrator/machine"
 )
 
 func (a *app) doctorCommand() *cobra.Command {
@@ -28,13 +28,13 @@ func (a *app) doctorCommand() *cobra.Command {
 				return err
 			}
 			checks = append(checks,
-				orchestrator.Check{Name: "budget", OK: true, Detail: fmt.Sprintf("%d jobs, %s of memory", options.Limits.Jobs, humanize.IBytes(uint64(options.Limits.Memory)))})
+				machine.Check{Name: "budget", OK: true, Detail: fmt.Sprintf("%d jobs, %s of memory", options.Limits.Jobs, humanize.IBytes(uint64(options.Limits.Memory)))})
 			if a.flags.json {
 				_ = printJSON(checks)
 			} else {
 				printChecks(command, checks)
 			}
-			if slices.ContainsFunc(checks, func(c orchestrator.Check) bool { return !c.OK && !c.Optional }) {
+			if slices.ContainsFunc(checks, func(c machine.Check) bool { return !c.OK && !c.Optional }) {
 				return errReported
 			}
 			return nil
@@ -44,7 +44,7 @@ func (a *app) doctorCommand() *cobra.Command {
 
 // examine checks the machine for the named recipes, or the default ones. Where run would ask for a name, it checks
 // for each recipe. Nobody needs them all, so a lack is then a note that says which recipes it affects.
-func (a *app) examine(names []string) (checks []orchestrator.Check, _ error) {
+func (a *app) examine(names []string) (checks []machine.Check, _ error) {
 	if err := a.open(); err != nil {
 		return nil, err
 	}
@@ -58,11 +58,11 @@ func (a *app) examine(names []string) (checks []orchestrator.Check, _ error) {
 		}
 		return a.machine.Examine(graph), nil
 	}
-	affected := map[orchestrator.Check][]string{}
+	affected := map[machine.Check][]string{}
 	for _, name := range a.file.Names() {
-		var found []orchestrator.Check
+		var found []machine.Check
 		if graph, err := a.file.Resolve([]string{name}, a.settings, a.machine); err != nil {
-			found = []orchestrator.Check{{Name: "recipe", Detail: err.Error()}}
+			found = []machine.Check{{Name: "recipe", Detail: err.Error()}}
 		} else {
 			found = a.machine.Examine(graph)
 		}
@@ -80,7 +80,7 @@ func (a *app) examine(names []string) (checks []orchestrator.Check, _ error) {
 	return checks, nil
 }
 
-func printChecks(command *cobra.Command, checks []orchestrator.Check) {
+func printChecks(command *cobra.Command, checks []machine.Check) {
 	var rows [][]string
 	var packages []string
 	for _, check := range checks {

@@ -13,6 +13,8 @@ import (
 
 	"rockbuild/cmd/rockbuild/output"
 	"rockbuild/orchestrator"
+	"rockbuild/orchestrator/event"
+	"rockbuild/orchestrator/local"
 )
 
 func (a *app) envCommand() *cobra.Command {
@@ -56,7 +58,7 @@ func (a *app) env(ctx context.Context, names, command []string) error {
 }
 
 // distEnvironment leaves standard output alone, and says nothing at all if the dists are up to date.
-func (a *app) distEnvironment(ctx context.Context, names []string) (orchestrator.Environment, error) {
+func (a *app) distEnvironment(ctx context.Context, names []string) (local.Environment, error) {
 	graph, err := a.resolve(names)
 	if err != nil {
 		return nil, err
@@ -70,19 +72,19 @@ func (a *app) distEnvironment(ctx context.Context, names []string) (orchestrator
 	}
 	display, idle := output.New(os.Stderr, os.Stderr, output.Options{}), false
 	defer display.Close()
-	options.Emit = func(event orchestrator.Event) {
-		if event.Kind == orchestrator.RunStarted {
-			idle = !slices.ContainsFunc(event.Nodes, func(node orchestrator.Planned) bool { return node.State != orchestrator.Current })
+	options.Emit = func(ev event.Event) {
+		if ev.Kind == event.RunStarted {
+			idle = !slices.ContainsFunc(ev.Nodes, func(node event.Planned) bool { return node.State != event.Current })
 		}
-		if !idle || event.Failure != nil {
-			display.Show(event)
+		if !idle || ev.Failure != nil {
+			display.Show(ev)
 		}
 	}
 	return orchestrator.DistEnvironment(ctx, graph, a.machine, options)
 }
 
 // becomeCommand replaces this process, so that the command gets the terminal and the signals, and gives the exit code.
-func becomeCommand(command []string, env orchestrator.Environment) error {
+func becomeCommand(command []string, env local.Environment) error {
 	for _, variable := range os.Environ() {
 		if name, value, _ := strings.Cut(variable, "="); env[name] == "" {
 			env[name] = value

@@ -6,13 +6,15 @@ import (
 	"github.com/spf13/cobra"
 
 	"rockbuild/cmd/rockbuild/output"
-	"rockbuild/orchestrator"
+	"rockbuild/orchestrator/action"
+	"rockbuild/orchestrator/event"
 )
 
 // An explanation adds to a node's plan why its stage was last made.
 type explanation struct {
-	orchestrator.Planned
-	LastReasons []string `json:"last_reasons,omitempty"`
+	event.Planned
+	LastReasons []string          `json:"last_reasons,omitempty"`
+	LastReadBy  map[string]string `json:"last_read_by,omitempty"`
 }
 
 func (a *app) explainCommand() *cobra.Command {
@@ -25,7 +27,8 @@ func (a *app) explainCommand() *cobra.Command {
 			planned, err := a.plan(command.Context(), names)
 			var explanations []explanation
 			for _, node := range planned {
-				explanations = append(explanations, explanation{node, a.buildDir.LastReasons(node.Node)})
+				last := action.LastReasons(a.buildDir.Node(node.Node))
+				explanations = append(explanations, explanation{node, last.Texts, last.ReadBy})
 			}
 			if a.flags.json && planned != nil {
 				_ = printJSON(explanations)
@@ -40,17 +43,19 @@ func (a *app) explainCommand() *cobra.Command {
 }
 
 func (e explanation) String() string {
-	reasons, text := e.Reasons, e.Node+" "+map[orchestrator.State]string{
-		orchestrator.Current: "is up to date. Its stage was last made because:",
-		orchestrator.Cached:  "will be restored from the cache:",
-		orchestrator.Stale:   "will be built:",
-		orchestrator.Pending: "may be built:",
+	reasons, readBy, text := e.Reasons, e.ReadBy, e.Node+" "+map[event.State]string{
+		event.Current: "is up to date. Its stage was last made because:",
+		event.Cached:  "will be restored from the cache:",
+		event.Stale:   "will be built:",
+		event.Pending: "may be built:",
 	}[e.State]+"\n"
-	if e.State == orchestrator.Current {
-		reasons = e.LastReasons
+	if e.State == event.Current {
+		reasons, readBy = e.LastReasons, e.LastReadBy
 	}
 	for _, reason := range reasons {
-		text += "  " + reason + "\n"
+		if text += "  " + reason + "\n"; readBy[reason] != "" {
+			text += "    " + readBy[reason] + "\n"
+		}
 	}
 	return text
 }

@@ -18,7 +18,7 @@ type flags struct {
 	json, verbose bool
 
 	settings                                     recipes.Settings
-	keepGoing, offline, push                     bool
+	keepGoing, offline, push, trustUnobserved    bool
 	sources, prebuilt, options, pins, toolchains []string
 }
 
@@ -35,11 +35,12 @@ func (f *flags) register(set *pflag.FlagSet) {
 	set.StringVar(&s.Slurm.Account, "slurm-account", "", "`account` for Slurm jobs")
 	set.StringVar(&s.Slurm.Constraint, "slurm-constraint", "", "`features` that a Slurm node must have")
 	set.StringVar(&s.Slurm.Gres, "slurm-gres", "", "generic `resources` for Slurm jobs, such as gpu:1")
-	set.IntVarP(&s.Jobs, "jobs", "j", 0, "compiler processes at once, over all nodes (default: the CPUs available)")
+	set.IntVarP(&s.Jobs, "jobs", "j", 0, "compiles and other build commands at once, over all nodes (default: the CPUs available)")
 	set.StringVar(&s.Memory, "memory", "", "`size` of memory that compiles may use together (default: what is available)")
 	set.StringVar(&s.Timeout, "timeout", "", "longest `duration` of one step, such as 90m")
 	set.BoolVarP(&f.keepGoing, "keep-going", "k", false, "build everything that does not need a failed node")
 	set.BoolVar(&f.offline, "offline", false, "download nothing")
+	set.BoolVar(&f.trustUnobserved, "trust-unobserved", false, "where ptrace is forbidden, reuse and share results all the same; they may be stale")
 	set.StringSliceVar(&s.GPUTargets, "gpu-targets", nil, "GPU `targets` or families, separated by commas; native for this machine's")
 	set.StringVar(&s.BuildType, "build-type", "", "`type`: Release (default), Debug, RelWithDebInfo or MinSizeRel")
 	set.StringVar(&s.Generator, "generator", "", "CMake `generator`: Ninja (default), Ninja Multi-Config or Unix Makefiles")
@@ -90,6 +91,9 @@ func (f *flags) layer(set *pflag.FlagSet) (s recipes.Settings, err error) {
 	}
 	if set.Changed("push") {
 		s.Push = &f.push
+	}
+	if set.Changed("trust-unobserved") {
+		s.TrustUnobserved = &f.trustUnobserved
 	}
 	if set.Changed("offline") {
 		s.Offline = &f.offline

@@ -11,7 +11,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"rockbuild/cmd/rockbuild/output"
-	"rockbuild/orchestrator"
+	"rockbuild/orchestrator/event"
 )
 
 func (a *app) logsCommand() *cobra.Command {
@@ -37,12 +37,12 @@ func (a *app) logsCommand() *cobra.Command {
 
 // logPaths lists the logs that the arguments could mean.
 func (a *app) logPaths(name string, wanted []string) (paths []string, _ error) {
-	steps := orchestrator.Steps()
+	steps := event.Steps()
 	if len(wanted) > 0 {
-		if !slices.Contains(steps, orchestrator.Step(wanted[0])) {
+		if !slices.Contains(steps, event.Step(wanted[0])) {
 			return nil, usagef("%q is not a step. The steps are configure, build, install and test", wanted[0])
 		}
-		steps = []orchestrator.Step{orchestrator.Step(wanted[0])}
+		steps = []event.Step{event.Step(wanted[0])}
 	}
 	if err := a.open(); err != nil {
 		return nil, err

@@ -16,6 +16,8 @@ import (
 
 	"rockbuild/cmd/rockbuild/output"
 	"rockbuild/orchestrator"
+	"rockbuild/orchestrator/event"
+	"rockbuild/orchestrator/suite"
 	"rockbuild/recipes"
 	"rockbuild/toolchains"
 )
@@ -115,15 +117,15 @@ func (a *app) runMatrix(ctx context.Context, cells []recipes.Cell, o matrixOptio
 	}
 	return a.withOutput(func(options orchestrator.Options) error {
 		for _, text := range missing {
-			options.Emit(orchestrator.Event{Kind: orchestrator.Warning, Time: time.Now(), Text: "skipping " + text})
+			options.Emit(event.Event{Kind: event.Warning, Time: time.Now(), Text: "skipping " + text})
 		}
 		for _, cell := range cells {
-			options.Cells = append(options.Cells, orchestrator.Cell{Name: cell.Name, Values: cell.Values, Roots: append([]string{}, roots[cell.Name]...)})
+			options.Cells = append(options.Cells, event.Cell{Name: cell.Name, Values: cell.Values, Roots: append([]string{}, roots[cell.Name]...)})
 		}
 		if options.KeepGoing = true; !o.test {
 			return orchestrator.Run(ctx, graph, a.machine, options)
 		}
-		_, err := a.runTests(ctx, graph, options, orchestrator.TestOptions{})
+		_, err := a.runTests(ctx, graph, options, suite.Selection{})
 		return err
 	})
 }

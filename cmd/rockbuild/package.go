@@ -10,6 +10,7 @@ import (
 
 	"rockbuild/cmd/rockbuild/output"
 	"rockbuild/orchestrator"
+	"rockbuild/orchestrator/ship"
 )
 
 func (a *app) packageCommand() *cobra.Command {
@@ -29,7 +30,7 @@ func (a *app) pack(ctx context.Context, names []string) error {
 	if err != nil {
 		return err
 	}
-	var shipment orchestrator.Shipment
+	var shipment ship.Shipment
 	err = a.withOutput(func(options orchestrator.Options) (err error) {
 		shipment, err = orchestrator.Package(ctx, graph, a.machine, options, a.file.Family)
 		return err

@@ -7,6 +7,7 @@ import (
 
 	"rockbuild/cmd/rockbuild/output"
 	"rockbuild/orchestrator"
+	"rockbuild/orchestrator/event"
 )
 
 func (a *app) planCommand() *cobra.Command {
@@ -35,7 +36,7 @@ func (a *app) planCommand() *cobra.Command {
 }
 
 // plan returns the assessed nodes. With an error as well, some of them cannot be built.
-func (a *app) plan(ctx context.Context, names []string) ([]orchestrator.Planned, error) {
+func (a *app) plan(ctx context.Context, names []string) ([]event.Planned, error) {
 	graph, err := a.resolve(names)
 	if err != nil {
 		return nil, err
@@ -47,8 +48,8 @@ func (a *app) plan(ctx context.Context, names []string) ([]orchestrator.Planned,
 	return orchestrator.Plan(ctx, graph, a.machine, options)
 }
 
-func plannedAction(state orchestrator.State) string {
-	return map[orchestrator.State]string{
-		orchestrator.Current: "up to date", orchestrator.Cached: "restore", orchestrator.Stale: "build", orchestrator.Pending: "may build",
+func plannedAction(state event.State) string {
+	return map[event.State]string{
+		event.Current: "up to date", event.Cached: "restore", event.Stale: "build", event.Pending: "may build",
 	}[state]
 }

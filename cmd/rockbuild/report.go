@@ -14,7 +14,8 @@ import (
 
 	"rockbuild/cmd/rockbuild/output"
 	"rockbuild/internal/fsx"
-	"rockbuild/orchestrator"
+	"rockbuild/orchestrator/event"
+	"rockbuild/orchestrator/layout"
 	reports "rockbuild/orchestrator/report"
 )
 
@@ -70,7 +71,7 @@ func (a *app) readReport(ctx context.Context, args []string, top int) (*reports.
 		}
 		return reports.FromEvents(a.buildDir, top)
 	}
-	dir := orchestrator.BuildDir(args[0])
+	dir := layout.Dir(args[0])
 	if fsx.Exists(dir.Events()) {
 		return reports.FromEvents(dir, top)
 	}
@@ -106,7 +107,7 @@ func printReport(r *reports.Report, top int) {
 	}
 	if !r.Inferred {
 		totals = append(totals, []string{"Cache hits", fmt.Sprintf("%d of %d nodes, %d of %d compiles",
-			r.States[orchestrator.Cached], len(r.Nodes)-r.States[orchestrator.Current], r.CachedCompiles, r.Compiles)})
+			r.States[event.Cached], len(r.Nodes)-r.States[event.Current], r.CachedCompiles, r.Compiles)})
 	}
 	if r.WholeCompiles > 0 {
 		totals = append(totals, []string{"Not split", fmt.Sprintf("%s ran whole, for all targets at once; %d of them came from the cache",

@@ -43,7 +43,7 @@ Tests that need a GPU are skipped on a machine that has none.`,
 	return command
 }
 
-func (o testOptions) selection() (selection orchestrator.TestOptions, err error) {
+func (o testOptions) selection() (selection suite.Selection, err error) {
 	compile := func(flag, pattern string) *regexp.Regexp {
 		compiled, compileErr := regexp.Compile(pattern)
 		if compileErr != nil {
@@ -53,7 +53,7 @@ func (o testOptions) selection() (selection orchestrator.TestOptions, err error)
 		}
 		return compiled
 	}
-	selection = orchestrator.TestOptions{Include: compile("--filter", o.filter), Exclude: compile("--exclude", o.exclude), Timeout: o.timeout}
+	selection = suite.Selection{Include: compile("--filter", o.filter), Exclude: compile("--exclude", o.exclude), Timeout: o.timeout}
 	return selection, err
 }
 
@@ -66,7 +66,7 @@ func (a *app) test(ctx context.Context, names []string, o testOptions) error {
 	if err != nil {
 		return err
 	}
-	var results []orchestrator.TestResult
+	var results []suite.Result
 	err = a.withOutput(func(options orchestrator.Options) (err error) {
 		results, err = a.runTests(ctx, graph, options, selection)
 		return err
@@ -75,21 +75,21 @@ func (a *app) test(ctx context.Context, names []string, o testOptions) error {
 		return err
 	}
 	if o.junit != "" {
-		if err := fsx.Write(o.junit, func(w io.Writer) error { return orchestrator.WriteJUnit(w, results) }); err != nil {
+		if err := fsx.Write(o.junit, func(w io.Writer) error { return suite.WriteJUnit(w, results) }); err != nil {
 			return err
 		}
 	}
-	if o.filter != "" && !slices.ContainsFunc(results, func(r orchestrator.TestResult) bool { return r.Outcome != suite.NoTests }) {
+	if o.filter != "" && !slices.ContainsFunc(results, func(r suite.Result) bool { return r.Outcome != suite.NoTests }) {
 		return fmt.Errorf("no test matches --filter %q", o.filter)
 	}
-	if i := slices.IndexFunc(results, func(r orchestrator.TestResult) bool { return r.Outcome != suite.Passed }); o.strict && i >= 0 {
+	if i := slices.IndexFunc(results, func(r suite.Result) bool { return r.Outcome != suite.Passed }); o.strict && i >= 0 {
 		return cmp.Or(err, fmt.Errorf("no test of %s ran, which --strict forbids", results[i].Node))
 	}
 	return err
 }
 
 // runTests builds and tests a graph's roots, and shows the results.
-func (a *app) runTests(ctx context.Context, graph *recipes.Graph, options orchestrator.Options, selection orchestrator.TestOptions) ([]orchestrator.TestResult, error) {
+func (a *app) runTests(ctx context.Context, graph *recipes.Graph, options orchestrator.Options, selection suite.Selection) ([]suite.Result, error) {
 	results, err := orchestrator.RunTests(ctx, graph, a.machine, options, selection)
 	if ctx.Err() == nil { // an interrupted test has not failed
 		for _, result := range results {

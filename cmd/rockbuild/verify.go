@@ -17,7 +17,7 @@ import (
 
 	"rockbuild/cmd/rockbuild/output"
 	"rockbuild/internal/interrupt"
-	"rockbuild/orchestrator"
+	"rockbuild/orchestrator/layout"
 	"rockbuild/stage"
 )
 
@@ -39,7 +39,7 @@ If a file differs, it names the likely cause, keeps both builds and exits with 1
 
 // A variation is the circumstances of one of verify's builds.
 type variation struct {
-	dir   orchestrator.BuildDir
+	dir   layout.Dir
 	jobs  int
 	umask int
 	env   []string

@@ -1,5 +1,5 @@
 // Package budget shares one allowance of processes and memory among all the
-// compiles and links of a run, whichever build system starts them.
+// compiles, links and other commands of a run, whichever build system starts them.
 //
 // A client connects to the server's socket, sends a request and waits for the
 // answer. It holds its slot until the connection closes, so a killed process leaks none.

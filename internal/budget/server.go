@@ -84,22 +84,36 @@ func (s *Server) accept() {
 
 func (s *Server) serve(conn *net.UnixConn) {
 	defer conn.Close()
-	client := &claim{grant: func(jobs int) { _, _ = fmt.Fprintln(conn, jobs) }}
-	var peak int64
-	if decoder := json.NewDecoder(conn); decoder.Decode(&client.message) == nil {
+	defer func() {
 		s.mu.Lock()
-		if recorded := s.history.peak(client.Key); recorded > 0 {
-			client.Memory, client.measured = recorded, true
-		}
-		s.queue.add(client)
-		s.mu.Unlock()
+		defer s.mu.Unlock()
+		delete(s.conns, conn)
+	}()
+	var asked message
+	if decoder := json.NewDecoder(conn); decoder.Decode(&asked) == nil {
+		release := s.Take(asked.Request, asked.Priority, func(jobs int) { _, _ = fmt.Fprintln(conn, jobs) })
+		var peak int64
 		_ = decoder.Decode(&peak)
+		release(peak)
 	}
+}
+
+// Take asks for a slot from within this process, and calls grant once it has one. Release
+// frees the slot, or withdraws the request. A positive peak, in bytes, goes into the history.
+func (s *Server) Take(request Request, priority int64, grant func(jobs int)) (release func(peak int64)) {
+	client := &claim{message: message{request, priority}, grant: grant}
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.history.record(client.Key, peak)
-	s.queue.remove(client)
-	delete(s.conns, conn)
+	if recorded := s.history.peak(client.Key); recorded > 0 {
+		client.Memory, client.measured = recorded, true
+	}
+	s.queue.add(client)
+	return func(peak int64) {
+		s.mu.Lock()
+		defer s.mu.Unlock()
+		s.history.record(client.Key, peak)
+		s.queue.remove(client)
+	}
 }
 
 // sameUser reports whether the other end of conn runs as this user. An abstract socket has no permissions.

@@ -3,10 +3,10 @@ package digest
 import (
 	"bytes"
 	"encoding/binary"
-	"hash/crc32"
 	"io/fs"
 	"os"
 	"runtime"
+	"strings"
 	"sync"
 	"time"
 
@@ -14,6 +14,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"rockbuild/internal/fsx"
+	"rockbuild/internal/record"
 )
 
 // A Stamp changes whenever a file does. Unlike mtime, ctime cannot be put back.
@@ -66,9 +67,12 @@ type memoEntry struct {
 }
 
 const (
-	memoHeader    = "rockbuild digests 1\n"
-	memoFixedSize = StampSize + len(Digest{})
+	memoFormat    record.Format = "rockbuild digests 2"
+	memoFixedSize               = StampSize + len(Digest{})
 )
+
+// NewMemo returns a memo that is not kept.
+func NewMemo() *Memo { return &Memo{entries: map[string]*memoEntry{}} }
 
 // OpenMemo loads the memo kept at path. A missing or damaged one is empty.
 func OpenMemo(path string) *Memo {
@@ -82,7 +86,11 @@ func (m *Memo) File(path string) (Digest, error) {
 	if err := unix.Stat(path, &stat); err != nil {
 		return Digest{}, &fs.PathError{Op: "stat", Path: path, Err: err}
 	}
-	stamp := StampOf(&stat)
+	return m.Stamped(path, StampOf(&stat))
+}
+
+// Stamped is File for a caller that has just taken the file's stamp.
+func (m *Memo) Stamped(path string, stamp Stamp) (Digest, error) {
 	if sum, ok := m.Lookup(path, stamp); ok {
 		return sum, nil
 	}
@@ -129,7 +137,7 @@ func (m *Memo) hash(path string, stamp Stamp) (Digest, error) {
 	if err == nil && settled && m != nil {
 		m.mu.Lock()
 		defer m.mu.Unlock()
-		m.entries[path] = &memoEntry{stamp, sum}
+		m.entries[strings.Clone(path)] = &memoEntry{stamp, sum}
 		m.changed = true
 	}
 	return sum, err
@@ -142,20 +150,18 @@ func (m *Memo) Save() {
 	if !m.changed {
 		return
 	}
-	data := []byte(memoHeader)
+	var data []byte
 	for name, entry := range m.entries {
 		data = append(append(append(entry.stamp.Append(data), entry.digest[:]...), name...), 0)
 	}
-	m.changed = fsx.WriteFile(m.path, binary.LittleEndian.AppendUint32(data, crc32.ChecksumIEEE(data))) != nil
+	m.changed = fsx.WriteFile(m.path, memoFormat.Seal(data)) != nil
 }
 
 func decodeMemo(data []byte) map[string]*memoEntry {
-	end := len(data) - crc32.Size
-	if end < len(memoHeader) || !bytes.HasPrefix(data, []byte(memoHeader)) ||
-		crc32.ChecksumIEEE(data[:end]) != binary.LittleEndian.Uint32(data[end:]) {
+	data, ok := memoFormat.Open(data)
+	if !ok {
 		return map[string]*memoEntry{}
 	}
-	data = data[len(memoHeader):end]
 	entries := make(map[string]*memoEntry, len(data)/(memoFixedSize+24))
 	for len(data) > memoFixedSize {
 		entry := &memoEntry{DecodeStamp(data), Digest(data[StampSize:])}

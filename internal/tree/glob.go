@@ -13,3 +13,8 @@ func Matches(globs []string, path string) bool {
 		return doublestar.MatchUnvalidated(glob, path) || doublestar.MatchUnvalidated(strings.TrimSuffix(glob, "/")+"/**", path)
 	})
 }
+
+// IsSharedLibrary goes by a file's name.
+func IsSharedLibrary(name string) bool {
+	return strings.HasSuffix(name, ".so") || strings.Contains(name[strings.LastIndexByte(name, '/')+1:], ".so.")
+}

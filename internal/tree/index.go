@@ -1,39 +1,37 @@
 package tree
 
 import (
-	"bufio"
 	"bytes"
 	"encoding/binary"
-	"hash/crc32"
-	"io"
 	"os"
 	"strings"
 
 	"rockbuild/internal/digest"
 	"rockbuild/internal/fsx"
+	"rockbuild/internal/record"
 )
 
 // An index is an earlier scan: for each folder's prefix, its block of the file.
 //
-// The file has a header, then for each folder its prefix, NUL, the block's size
-// and the block, and last a checksum. A block has the folder's stamp and number
+// The record has for each folder its prefix, NUL, the block's size
+// and the block. A block has the folder's stamp and number
 // of items, then for each item its stamp, digest, name and NUL.
 type index map[string][]byte
 
 const (
-	indexHeader = "rockbuild index 1\n"
-	itemHead    = digest.StampSize + len(digest.Digest{})
+	indexFormat record.Format = "rockbuild index 2"
+	itemHead                  = digest.StampSize + len(digest.Digest{})
 )
 
 // readIndex gives an empty index for a missing or damaged file.
 func readIndex(path string) index {
 	data, _ := os.ReadFile(path)
-	end := len(data) - crc32.Size
-	if end < len(indexHeader) || !bytes.HasPrefix(data, []byte(indexHeader)) || crc32.ChecksumIEEE(data[:end]) != binary.LittleEndian.Uint32(data[end:]) {
+	data, ok := indexFormat.Open(data)
+	if !ok {
 		return nil
 	}
 	blocks := index{}
-	for data = data[len(indexHeader):end]; len(data) > 0; {
+	for len(data) > 0 {
 		prefix, rest, _ := bytes.Cut(data, []byte{0})
 		size := 4 + int(binary.LittleEndian.Uint32(rest))
 		blocks[string(prefix)], data = rest[4:size], rest[size:]
@@ -64,26 +62,17 @@ func (x index) folder(prefix string) (stamp digest.Stamp, items []item) {
 }
 
 func writeIndex(path string, top *folder) error {
-	return fsx.Write(path, func(file io.Writer) error {
-		sum := crc32.NewIEEE()
-		out := bufio.NewWriter(io.MultiWriter(file, sum))
-		_, _ = out.WriteString(indexHeader)
-		var block []byte
-		for queue := []*folder{top}; len(queue) > 0; queue = queue[1:] {
-			f := queue[0]
-			block = binary.LittleEndian.AppendUint32(f.stamp.Append(block[:0]), uint32(len(f.items)))
-			for _, it := range f.items {
-				block = append(append(append(it.stamp.Append(block), it.Digest[:]...), it.Path[len(f.prefix):]...), 0)
-				if it.below != nil {
-					queue = append(queue, it.below)
-				}
+	var data, block []byte
+	for queue := []*folder{top}; len(queue) > 0; queue = queue[1:] {
+		f := queue[0]
+		block = binary.LittleEndian.AppendUint32(f.stamp.Append(block[:0]), uint32(len(f.items)))
+		for _, it := range f.items {
+			block = append(append(append(it.stamp.Append(block), it.Digest[:]...), it.Path[len(f.prefix):]...), 0)
+			if it.below != nil {
+				queue = append(queue, it.below)
 			}
-			_, _ = out.Write(binary.LittleEndian.AppendUint32(append([]byte(f.prefix), 0), uint32(len(block))))
-			_, _ = out.Write(block)
 		}
-		if err := out.Flush(); err != nil {
-			return err
-		}
-		return binary.Write(file, binary.LittleEndian, sum.Sum32())
-	})
+		data = append(binary.LittleEndian.AppendUint32(append(append(data, f.prefix...), 0), uint32(len(block))), block...)
+	}
+	return fsx.WriteFile(path, indexFormat.Seal(data))
 }

@@ -55,9 +55,14 @@ func (m Manifest) Sort() {
 	slices.SortFunc(m, func(a, b Entry) int { return strings.Compare(a.Path, b.Path) })
 }
 
+// Index returns where the entry at a path is, or would be.
+func (m Manifest) Index(path string) (int, bool) {
+	return slices.BinarySearchFunc(m, path, func(e Entry, path string) int { return strings.Compare(e.Path, path) })
+}
+
 // Find returns the entry at a path.
 func (m Manifest) Find(path string) (Entry, bool) {
-	i, ok := slices.BinarySearchFunc(m, path, func(e Entry, path string) int { return strings.Compare(e.Path, path) })
+	i, ok := m.Index(path)
 	if !ok {
 		return Entry{}, false
 	}
@@ -81,15 +86,6 @@ func (m Manifest) Digest() digest.Digest {
 		hash.Write(data)
 	}
 	return digest.Digest(hash.Sum(nil))
-}
-
-// Names identifies the set of names in the tree and where its links lead, but not the files' content.
-func (m Manifest) Names() digest.Digest {
-	var data []byte
-	for _, entry := range m {
-		data = append(append(append(append(data, entry.Path...), 0), entry.Target...), 0)
-	}
-	return digest.Of(data)
 }
 
 const manifestHeader = "rockbuild tree 1\n"

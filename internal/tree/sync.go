@@ -19,12 +19,20 @@ import (
 // ErrChanged means that a file does not hold what its manifest says.
 var ErrChanged = errors.New("content differs from its digest")
 
+// Epoch is the time of every file that a build is given, since tools such as gzip store it.
+// It is the start of 1980, the earliest that a zip file can hold.
+var Epoch = time.Unix(315532800, 0)
+
 // Sync turns the folder root, which holds have, into want. It copies each file
 // that differs from the path that origin gives, and leaves the others alone.
 //
-// All files that it writes get one mtime, the current time: build tools then
-// see them as newer than their outputs, and none as newer than another.
+// All files that it writes get the mtime Epoch.
 func Sync(root string, have, want Manifest, origin func(Entry) string) error {
+	return SyncAt(Epoch, root, have, want, origin)
+}
+
+// SyncAt is Sync with another mtime.
+func SyncAt(mtime time.Time, root string, have, want Manifest, origin func(Entry) string) error {
 	if err := os.MkdirAll(root, 0o777); err != nil {
 		return err
 	}
@@ -36,15 +44,14 @@ func Sync(root string, have, want Manifest, origin func(Entry) string) error {
 			}
 		}
 	}
-	now := time.Now()
 	var group errgroup.Group
 	group.SetLimit(runtime.GOMAXPROCS(0))
 	for _, change := range changes {
 		switch entry := change.New; {
 		case entry.Kind.HasContent():
-			group.Go(func() error { return copyFile(root, entry, origin(entry), now) })
+			group.Go(func() error { return copyFile(root, entry, origin(entry), mtime) })
 		case entry.Kind != 0:
-			if err := Create(root, entry, nil, now); err != nil {
+			if err := Create(root, entry, nil, mtime); err != nil {
 				return errors.Join(err, group.Wait())
 			}
 		}

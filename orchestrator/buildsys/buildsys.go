@@ -1,14 +1,17 @@
-// Package buildsys knows the commands of each build system, and what a kept build tree of it can be trusted with.
+// Package buildsys knows the commands of each build system. It knows nothing of what they read.
 package buildsys
 
 import (
+	"context"
 	"fmt"
 	"maps"
 	"os"
+	"os/exec"
+	"path"
 	"slices"
+	"strings"
 
-	"rockbuild/internal/digest"
-	"rockbuild/internal/fsx"
+	"rockbuild/internal/facts"
 	"rockbuild/internal/secret"
 	"rockbuild/internal/tree"
 	"rockbuild/orchestrator/steplog"
@@ -25,16 +28,18 @@ type Project struct {
 	Providers map[string]string              // see recipes.Graph
 	Jobs      int
 
+	// Files is the source, and Subdir the project's folder in it.
+	Files  tree.Manifest
+	Subdir string
+
 	Dir      string // the node's folder, for generated files
 	Source   string // the project's folder in the private copy of the source
 	Build    string
 	Prefix   string // to configure with
 	Destdir  string // empty if Prefix is a real folder
 	Launcher string // in a folder on the steps' PATH
-	// CacheDir may keep what serves other nodes too. It is empty when no cache is to be used.
-	CacheDir string
-	// Hold keeps an entry of CacheDir from being pruned during the run.
-	Hold func(path string)
+	// Detections is nil when no cache is to be used.
+	Detections *Detections
 	// Origin is the user's own folder that the private copy was made from; empty for an archive or a commit.
 	Origin string
 }
@@ -54,24 +59,10 @@ type Dependency struct {
 type System interface {
 	// Tools names the programs that it runs.
 	Tools(*recipes.Node) []string
-	// Configure starts from an empty Build folder, and may write files to prepare.
+	// Configure may write files outside the source copy and the build tree to prepare.
 	Configure(*Project) (Step, error)
 	Build(_ *Project, targets []string) Step
 	Install(*Project) Step
-	// SurvivesKill reports whether a build can go on after its processes were killed outright.
-	SurvivesKill(*recipes.Node) bool
-}
-
-// An Incremental system tracks headers and command lines well enough that its objects outlive a change of inputs.
-type Incremental interface {
-	// KeepsObjects reports whether that holds for this node.
-	KeepsObjects(*recipes.Node) bool
-	// Configuration identifies the files in which a configured tree keeps its settings.
-	Configuration(build string) digest.Digest
-	// Generated identifies the names of the files that configure has just written.
-	Generated(build string) (digest.Digest, error)
-	// MoveObjects moves what was compiled from an earlier tree into a newly configured one.
-	MoveObjects(from, to string) error
 }
 
 // A Step is commands that run in order and share a log.
@@ -81,6 +72,8 @@ type Step struct {
 	Filter   steplog.Filter // may be nil
 	// Finish runs once all commands have succeeded. It may be nil.
 	Finish func() (Findings, error)
+	// WithoutDestdir, unless nil, is the way to install for a project that turns out to know no DESTDIR.
+	WithoutDestdir *Step
 }
 
 // A Command is a program, by its absolute path, with arguments.
@@ -89,12 +82,31 @@ type Command struct {
 	Args []string
 }
 
-// Findings are what a step used besides the compiler, whose reads the launcher records.
+// Findings are what configure used, and no observer can see.
 type Findings struct {
-	Read           []string // absolute paths; those in the build directory are ignored
-	Sought         []string // paths, or patterns with *, that would matter if they appeared or changed
-	Programs       []string // names that it looks up on PATH
+	// Cached are the facts behind the answers that it took from a cache.
+	Cached facts.List
+	// SystemPackages are the find_package names that it left to the system.
 	SystemPackages []string
+}
+
+// UsesMake reports whether a node's build tool is make, and not Ninja.
+func UsesMake(node *recipes.Node) bool {
+	return node.System == recipes.Autotools || node.System == recipes.Make || node.Generator == recipes.UnixMakefiles
+}
+
+// BuiltInPlace reports whether a node's build tree starts as a copy of its source, since not every project can
+// build outside that. It returns what the paths of the copied files start with.
+func BuiltInPlace(node *recipes.Node, subdir string) (prefix string, _ bool) {
+	if len(node.Source.Folders) == 0 && path.Clean(subdir) != "." {
+		prefix = path.Clean(subdir) + "/"
+	}
+	return prefix, node.System == recipes.Autotools || node.System == recipes.Make
+}
+
+// ShapesSteps reports whether it matters to a dependent's commands that a stage has this entry.
+func ShapesSteps(entry tree.Entry) bool {
+	return strings.HasSuffix(entry.Path, "onfig.cmake") || path.Base(entry.Path) == "cmake" || entry.Path == "bin/autoreconf" || isBinaryTool(entry)
 }
 
 // For returns a node's build system.
@@ -148,7 +160,13 @@ func (p *Project) refuseDefines(names ...string) error {
 }
 
 func (p *Project) sourceHas(names ...string) bool {
-	return slices.ContainsFunc(names, func(name string) bool { return fsx.Exists(p.Source + "/" + name) })
+	return slices.ContainsFunc(names, func(name string) bool { return p.sourceKind(name) != 0 })
+}
+
+// sourceKind goes by the manifest: the copy may not be made yet, and a step may have changed it.
+func (p *Project) sourceKind(name string) tree.Kind {
+	entry, _ := p.Files.Find(path.Join(p.Subdir, name))
+	return entry.Kind
 }
 
 func (p *Project) lacks(file string) error {
@@ -174,4 +192,12 @@ func recipeVariables(node *recipes.Node) map[string]string {
 		variables[name] = value.Reveal()
 	}
 	return variables
+}
+
+// CommandLines asks Ninja for all the commands that some targets need, or the default ones.
+func CommandLines(ctx context.Context, p *Project, targets []string) ([]string, error) {
+	query := exec.CommandContext(ctx, p.Tools["ninja"].Path, append([]string{"-t", "commands"}, targets...)...)
+	query.Dir, query.Env = p.Build, []string{}
+	output, err := query.Output()
+	return strings.Split(string(output), "\n"), err
 }

@@ -17,7 +17,6 @@ import (
 	"rockbuild/recipes"
 	"rockbuild/stage"
 	"rockbuild/toolchains"
-	"rockbuild/toolchains/launcher"
 )
 
 type cmake struct{}
@@ -25,14 +24,11 @@ type cmake struct{}
 func (cmake) Tools(node *recipes.Node) []string { return []string{"cmake", buildTool(node)} }
 
 func buildTool(node *recipes.Node) string {
-	if node.Generator == recipes.UnixMakefiles {
+	if UsesMake(node) {
 		return "make"
 	}
 	return "ninja"
 }
-
-// SurvivesKill holds for Ninja, which trusts no output that is missing from its log.
-func (cmake) SurvivesKill(node *recipes.Node) bool { return buildTool(node) == "ninja" }
 
 func (cmake) Configure(p *Project) (Step, error) {
 	if !p.sourceHas("CMakeLists.txt") {
@@ -49,12 +45,8 @@ func (cmake) Configure(p *Project) (Step, error) {
 	if err != nil {
 		return Step{}, fmt.Errorf("%s: %s: %w", p.Node.At, p.Node.Name, err)
 	}
-	launch, err := fsx.ReadJSON[launcher.Config](path.Join(path.Dir(p.Launcher), launcher.ConfigName))
-	if err != nil {
-		return Step{}, err
-	}
 	settings := cmakeSettings(p)
-	settings.Journal, settings.Detection = launch.Journal, openDetection(p)
+	settings.Detection = p.Detections.open(p)
 	for name, data := range p.Toolchain.CMakeFiles(settings) {
 		if err := fsx.Update(p.Dir+"/"+name, data); err != nil {
 			return Step{}, err
@@ -65,14 +57,16 @@ func (cmake) Configure(p *Project) (Step, error) {
 	for _, name := range slices.Sorted(maps.Keys(defines)) {
 		args = append(args, defineArg(name, defines[name]))
 	}
-	searches := &searchLog{}
 	return Step{
 		Commands: []Command{{p.Build, slices.Concat(args, p.Node.ConfigureArgs, []string{p.Source})}},
-		Filter:   searches.filter,
 		Finish: func() (Findings, error) {
-			findings, err := cmakeFindings(p, settings)
-			findings.Sought = append(findings.Sought, searches.paths...)
-			return findings, errors.Join(err, rewriteCompileCommands(p))
+			asked, err := os.ReadFile(settings.SystemLog)
+			if err != nil {
+				return Findings{}, fmt.Errorf("%s: %s sets CMAKE_TOOLCHAIN_FILE or CMAKE_PROJECT_TOP_LEVEL_INCLUDES, "+
+					"and so hides its build from rockbuild. Remove that with a patch", p.Node.At, p.Node.Name)
+			}
+			cached, err := p.Detections.used(settings)
+			return Findings{cached, slices.Compact(slices.Sorted(strings.FieldsSeq(string(asked))))}, errors.Join(err, rewriteCompileCommands(p))
 		},
 	}, err
 }
@@ -82,6 +76,7 @@ func cmakeDefines(p *Project, settings *toolchains.CMakeSettings) (map[string]st
 		"CMAKE_BUILD_TYPE":              p.Node.BuildType,
 		"CMAKE_INSTALL_LIBDIR":          "lib",
 		"CMAKE_EXPORT_COMPILE_COMMANDS": "ON",
+		"CMAKE_SUPPRESS_REGENERATION":   "ON", // rockbuild decides when to configure
 		"CMAKE_MAKE_PROGRAM":            p.Tools[buildTool(p.Node)].Path,
 	}
 	if p.Node.Generator == recipes.NinjaMultiConfig {
@@ -97,6 +92,8 @@ func cmakeDefines(p *Project, settings *toolchains.CMakeSettings) (map[string]st
 			variable := strings.ReplaceAll(strings.TrimPrefix(name, "CMAKE_"), "_", "")
 			if strings.Contains(name, "_LINKER_") {
 				variable = "LDFLAGS"
+			} else if name == "CMAKE_Fortran_FLAGS" {
+				variable = "FFLAGS"
 			}
 			own = recipeVariables(p.Node)[variable]
 		}
@@ -184,7 +181,7 @@ func configDir(dep Dependency, name string) (dir string) {
 	return dir
 }
 
-// Build runs the build tool itself. Its job count is only a ceiling: the launcher shares out the cores.
+// Build runs the build tool itself. Its job count is only a ceiling: the budget shares out the cores.
 func (cmake) Build(p *Project, targets []string) Step {
 	args := []string{p.Tools[buildTool(p.Node)].Path, "-j" + strconv.Itoa(p.Jobs)}
 	if len(targets) > 0 {

@@ -1,7 +1,6 @@
 package buildsys
 
 import (
-	"bytes"
 	"errors"
 	"fmt"
 	"os"
@@ -12,24 +11,28 @@ import (
 	"time"
 
 	"rockbuild/internal/digest"
+	"rockbuild/internal/facts"
 	"rockbuild/internal/fsx"
+	"rockbuild/internal/once"
 	"rockbuild/internal/tree"
-	"rockbuild/orchestrator/hostfiles"
 	"rockbuild/toolchains"
 	"rockbuild/toolchains/launcher"
 )
 
-// A detection is what CMake used of the host to describe one compiler.
-// toolchains/cmake/detect.cmake makes and shares those descriptions, a folder each.
-type detection struct {
-	Read, Sought []string
-	Host         hostfiles.Record // their state at that time
-	Answer       digest.Digest    // of the files that CMake reads back
+// Detections are the descriptions of compilers that CMake projects share.
+// toolchains/cmake/detect.cmake makes them, a folder each, with the facts that they rest on.
+type Detections struct {
+	Dir  string
+	Disk *facts.Disk
+	// Hold keeps a folder from being pruned during the run.
+	Hold func(path string)
+
+	checked once.Map[string, facts.List] // by folder
 }
 
-// openDetection returns the folder of the descriptions that a project may share, rid of those that no longer hold.
-func openDetection(p *Project) string {
-	if p.CacheDir == "" {
+// open returns the folder of the descriptions that a project may share, rid of those that no longer hold.
+func (d *Detections) open(p *Project) string {
+	if d == nil {
 		return ""
 	}
 	program := p.Tools["cmake"]
@@ -40,19 +43,47 @@ func openDetection(p *Project) string {
 			key = append(key, dep.Stage, dep.Files.Digest().String())
 		}
 	}
-	dir := filepath.Join(p.CacheDir, "detection", digest.OfStrings(key...).String())
-	p.Hold(dir)
+	dir := filepath.Join(d.Dir, digest.OfStrings(key...).String())
+	d.Hold(dir)
 	_ = os.Chtimes(dir, time.Now(), time.Now()) // pruning goes by this
-	host := &hostfiles.Checker{Memo: p.Toolchain.Memo}
 	entries, _ := os.ReadDir(dir)
 	for _, entry := range entries {
-		if name := entry.Name(); !strings.Contains(name, ".") {
-			if used, err := readDetection(p, dir+"/"+name); err != nil || len(host.Changes(used.Host)) > 0 {
-				_ = fsx.RemoveAll(dir + "/" + name)
-			}
+		if description := dir + "/" + entry.Name(); !strings.Contains(entry.Name(), ".") {
+			_, _ = d.factsOf(description)
 		}
 	}
 	return dir
+}
+
+// factsOf removes a description if it is damaged, or if its facts do not hold. One that they do is trusted for the rest of the run.
+func (d *Detections) factsOf(description string) (facts.List, error) {
+	list, err := d.checked.Do(description, func() (facts.List, error) {
+		list, ok := launcher.ReadNote(description + "/accesses")
+		sums, _ := os.ReadFile(description + "/checksums")
+		compiler, _ := digest.OfFile(description + "/compiler.cmake")
+		entries, _ := digest.OfFile(description + "/cache.cmake")
+		if ok && string(sums) == compiler.String()+entries.String() && len(list.Changes(d.Disk)) == 0 {
+			return list, nil
+		}
+		_ = fsx.RemoveAll(description)
+		return "", errors.New("the machine or the cache changed while a compiler's description was in use. Run again")
+	})
+	if err != nil {
+		d.checked.Forget(description)
+	}
+	return list, err
+}
+
+// used returns the facts behind the shared descriptions that configure has taken.
+func (d *Detections) used(settings *toolchains.CMakeSettings) (all facts.List, _ error) {
+	log, _ := os.ReadFile(settings.DetectionLog)
+	for description := range strings.Lines(string(log)) {
+		list, err := d.factsOf(strings.TrimSuffix(description, "\n"))
+		if all += list; err != nil {
+			return "", err
+		}
+	}
+	return all, nil
 }
 
 // isBinaryTool reports whether detection, or the compiler that it runs, could pick up an installed file.
@@ -63,40 +94,4 @@ func isBinaryTool(entry tree.Entry) bool {
 	tools := []string{"ar", "as", "ld", "lld", "nm", "ranlib", "strip", "objdump", "objcopy", "readelf", "dlltool", "addr2line", "tapi", "scan"}
 	words := strings.FieldsFunc(path.Base(entry.Path), func(r rune) bool { return r == '-' || r == '.' })
 	return slices.ContainsFunc(words, func(word string) bool { return slices.Contains(tools, word) })
-}
-
-// readDetection sums up the folder of a description, once.
-func readDetection(p *Project, dir string) (detection, error) {
-	summary := dir + "/used.json"
-	compiler, answerErr := digest.OfFile(dir + "/compiler.cmake")
-	entries, _ := digest.OfFile(dir + "/cache.cmake")
-	answer := digest.OfStrings(compiler.String(), entries.String())
-	if used, err := fsx.ReadJSON[detection](summary); err == nil && used.Answer == answer {
-		return used, nil
-	} else if !errors.Is(err, os.ErrNotExist) {
-		return detection{}, fmt.Errorf("%s is damaged. Run again", dir)
-	}
-	var found Findings
-	buildDir, dirErr := os.ReadFile(dir + "/build-dir")
-	start, startErr := os.Stat(dir + "/build-dir")
-	log, logErr := os.ReadFile(dir + "/log")
-	journalErr := launcher.ReadJournal(dir+"/journal", func(record launcher.Record) {
-		found.Read, found.Sought = append(found.Read, record.Reads...), append(found.Sought, record.Absent...)
-	})
-	if err := errors.Join(dirErr, startErr, logErr, answerErr, journalErr, readCMakeTree(p, dir, &found)); err != nil {
-		return detection{}, fmt.Errorf("the description of a compiler was removed while in use. Run again: %w", err)
-	}
-	var searches searchLog
-	for line := range bytes.SplitSeq(log, []byte("\n")) {
-		searches.filter(line)
-	}
-	onHost := func(paths []string) []string {
-		paths = slices.DeleteFunc(paths, func(path string) bool { return fsx.Within(path, string(buildDir)) })
-		return slices.Compact(slices.Sorted(slices.Values(paths)))
-	}
-	// A program that CMake found must not pass for one that it sought in vain, if it is gone by now.
-	used := detection{Answer: answer, Read: onHost(append(found.Read, searches.found...)), Sought: onHost(append(found.Sought, searches.paths...))}
-	used.Host = (&hostfiles.Checker{Memo: p.Toolchain.Memo}).Extend("", used.Read, used.Sought, start.ModTime())
-	_ = fsx.WriteJSON(summary, used) // or else the next node does the sum again
-	return used, nil
 }

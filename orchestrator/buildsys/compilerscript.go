@@ -83,18 +83,35 @@ done
 exec %[2]s "$@" %[4]s
 `
 
-// install keeps the script in the build tree, so that its links on PATH lead nowhere once that is dropped.
-func (s compilerScript) install(p *Project) error {
-	bin, file := filepath.Dir(p.Launcher), filepath.Join(p.Build, fsx.OwnerMark, s.names[0])
-	text := fmt.Appendf(nil, compilerScriptText, shellquote.Join(bin), shellquote.Join(append([]string{p.Launcher, s.compiler}, s.flags...)...),
-		shellquote.Join(s.linkFlags...), shellquote.Join(p.includeFlags()...), shellquote.Join(p.libraryFlags()...))
-	err := errors.Join(fsx.WriteFile(file, text), os.Chmod(file, 0o755))
-	for _, name := range s.names {
-		link := filepath.Join(p.Build, fsx.OwnerMark, name)
-		if link != file {
-			err = errors.Join(err, fsx.Symlink(file, link))
+// fortranScript has no names if there is no Fortran compiler.
+func (p *Project) fortranScript(extra []string) compilerScript {
+	if p.Toolchain.Fortran == "" {
+		return compilerScript{}
+	}
+	_, _, linkFlags := p.Toolchain.Flags()
+	flags := slices.Concat(p.Toolchain.FortranFlags(), extra)
+	return compilerScript{[]string{filepath.Base(p.Toolchain.Fortran)}, p.Toolchain.Fortran, flags, linkFlags}
+}
+
+// fortranVariables name the toolchain's own Fortran compiler. Without one, a project finds the script on PATH.
+func (p *Project) fortranVariables(names ...string) (variables []string) {
+	for _, name := range names {
+		if p.Toolchain.FC != "" {
+			variables = append(variables, name+"="+filepath.Base(p.Toolchain.Fortran))
 		}
-		err = errors.Join(err, fsx.Symlink(link, bin+"/"+name))
+	}
+	return variables
+}
+
+// installScripts puts scripts beside the launcher.
+func (p *Project) installScripts(scripts ...compilerScript) (err error) {
+	bin := filepath.Dir(p.Launcher)
+	for _, s := range scripts {
+		text := fmt.Appendf(nil, compilerScriptText, shellquote.Join(bin), shellquote.Join(append([]string{p.Launcher, s.compiler}, s.flags...)...),
+			shellquote.Join(s.linkFlags...), shellquote.Join(p.includeFlags()...), shellquote.Join(p.libraryFlags()...))
+		for _, name := range s.names {
+			err = errors.Join(err, fsx.WriteFile(bin+"/"+name, text), os.Chmod(bin+"/"+name, 0o755))
+		}
 	}
 	return err
 }

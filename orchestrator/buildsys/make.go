@@ -1,7 +1,6 @@
 package buildsys
 
 import (
-	"errors"
 	"fmt"
 	"maps"
 	"path/filepath"
@@ -9,18 +8,13 @@ import (
 	"strconv"
 	"strings"
 
-	"rockbuild/internal/tree"
 	"rockbuild/recipes"
 )
 
-// makeDriven is what Autotools and plain make share. Neither is Incremental:
-// make sees no change of flags, and many Makefiles none of a header.
+// makeDriven is what Autotools and plain make share.
 type makeDriven struct{}
 
 func (makeDriven) Tools(*recipes.Node) []string { return []string{"make"} }
-
-// SurvivesKill fails for make, which takes any file that is new enough for complete.
-func (makeDriven) SurvivesKill(*recipes.Node) bool { return false }
 
 // runMake has every make, sub-makes too, delete the target of a failed job, which a resumed build would trust.
 func (p *Project) runMake(jobs int, variables map[string]string, args ...string) Step {
@@ -42,33 +36,20 @@ func (p *Project) installTargets() []string {
 	return []string{"install"}
 }
 
-// copiedRoot is the part of the private copy that is built in place.
-func (p *Project) copiedRoot() string {
-	if len(p.Node.Source.Folders) == 0 {
-		return p.Source
+// workDir is where make runs.
+func (p *Project) workDir() string {
+	if copied, _ := BuiltInPlace(p.Node, p.Subdir); copied != "" {
+		return p.Build
 	}
-	return p.Dir + "/src"
+	return filepath.Join(p.Build, p.Subdir)
 }
 
-// workDir is where make runs.
-func (p *Project) workDir() string { return p.Build + strings.TrimPrefix(p.Source, p.copiedRoot()) }
-
-// prepareInPlace copies the source into the build folder, as not every project can build outside its source.
-// All files get one mtime, so the order of past edits does not decide which shipped files make regenerates.
-func (p *Project) prepareInPlace() error {
+func (p *Project) checkForMake() error {
 	if at := strings.IndexAny(p.Dir, " '`&()<>*?[]%=,"); at >= 0 {
 		return fmt.Errorf("%s: %s is built with make, which cannot handle the %q in %q. Choose another build directory with -B",
 			p.Node.At, p.Node.Name, p.Dir[at], filepath.Dir(p.Dir))
 	}
-	if err := p.refuseDefines("CC", "CXX", "DESTDIR"); err != nil {
-		return err
-	}
-	root := p.copiedRoot()
-	files, err := tree.Scan(root, nil)
-	if err != nil {
-		return err
-	}
-	return tree.Sync(p.Build, nil, files, func(entry tree.Entry) string { return root + "/" + entry.Path })
+	return p.refuseDefines("CC", "CXX", "DESTDIR")
 }
 
 type plainMake struct{ makeDriven }
@@ -79,22 +60,22 @@ func (plainMake) Configure(p *Project) (Step, error) {
 	if !namesOwnFile && !p.sourceHas("GNUmakefile", "makefile", "Makefile") {
 		return Step{}, p.lacks("Makefile")
 	}
-	if err := p.prepareInPlace(); err != nil {
+	if err := p.checkForMake(); err != nil {
 		return Step{}, err
 	}
 	// Many Makefiles spell out the compiler's name in their rules.
 	c, cxx := p.compilerScripts(buildTypeFlags(p.Node.BuildType))
 	c.names, cxx.names = append(c.names, "cc", "gcc"), append(cxx.names, "c++", "g++")
-	return Step{Finish: func() (Findings, error) {
-		found, err := scanMakefiles(p)
-		return found.Findings, err
-	}}, errors.Join(c.install(p), cxx.install(p))
+	return Step{}, p.installScripts(c, cxx, p.fortranScript(buildTypeFlags(p.Node.BuildType)))
 }
 
 // variables go on make's command line, where they beat the Makefile's own.
 func (plainMake) variables(p *Project, prefix string) map[string]string {
 	c, cxx := p.compilerNames()
 	variables := map[string]string{"CC": c, "CXX": cxx, "PREFIX": prefix, "prefix": prefix}
+	if p.Toolchain.FC != "" {
+		variables["FC"] = filepath.Base(p.Toolchain.Fortran)
+	}
 	maps.Copy(variables, p.Node.Defines)
 	return variables
 }
@@ -105,10 +86,11 @@ func (m plainMake) Build(p *Project, targets []string) Step {
 
 // Install keeps the prefix that the build had, unless the Makefile knows no DESTDIR.
 func (m plainMake) Install(p *Project) Step {
-	variables := m.variables(p, p.Destdir+p.Prefix)
-	if found, _ := scanMakefiles(p); found.usesDestdir { // Configure has reported any error
-		variables = m.variables(p, p.Prefix)
-		variables["DESTDIR"] = p.Destdir
+	args, variables := slices.Concat(p.Node.ConfigureArgs, p.installTargets()), m.variables(p, p.Prefix)
+	variables["DESTDIR"] = p.Destdir
+	step := p.runMake(1, variables, args...)
+	if p.Destdir != "" {
+		step.WithoutDestdir = new(p.runMake(1, m.variables(p, p.Destdir+p.Prefix), args...))
 	}
-	return p.runMake(1, variables, slices.Concat(p.Node.ConfigureArgs, p.installTargets())...)
+	return step
 }

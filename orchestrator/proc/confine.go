@@ -30,12 +30,9 @@ func Enforced() Enforcement {
 	return Enforcement{ABI: abi, Writes: abi >= 2, TCP: abi >= 4}
 }
 
-// restrictThread confines the calling thread, and so all that it starts.
-func (c *Confinement) restrictThread() error {
+// ruleset returns the descriptor of the Landlock rules, which the caller closes.
+func (c *Confinement) ruleset() (int, error) {
 	enforced := Enforced()
-	if c == nil || !enforced.Writes {
-		return nil
-	}
 	fileAccess := uint64(landlock.AccessFSWriteFile)
 	if enforced.ABI >= 3 {
 		fileAccess |= landlock.AccessFSTruncate
@@ -49,9 +46,8 @@ func (c *Confinement) restrictThread() error {
 	}
 	ruleset, err := landlock.LandlockCreateRuleset(&attr, 0)
 	if err != nil {
-		return fmt.Errorf("confining the step: %w", err)
+		return 0, fmt.Errorf("confining the step: %w", err)
 	}
-	defer unix.Close(ruleset)
 
 	// A path that is missing cannot be written to either way.
 	allow := func(path string, access uint64) {
@@ -72,11 +68,5 @@ func (c *Confinement) restrictThread() error {
 			_ = landlock.LandlockAddNetPortRule(ruleset, &rule, 0)
 		}
 	}
-	if err = unix.Prctl(unix.PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0); err == nil {
-		err = landlock.LandlockRestrictSelf(ruleset, 0)
-	}
-	if err != nil {
-		return fmt.Errorf("confining the step: %w", err)
-	}
-	return nil
+	return ruleset, nil
 }

@@ -2,16 +2,21 @@
 package proc
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"io"
 	"os"
-	"os/exec"
-	"runtime"
+	"strconv"
+	"sync"
 	"syscall"
 	"time"
 
+	"rockbuild/internal/facts"
 	"rockbuild/internal/interrupt"
+	"rockbuild/orchestrator/observe"
+
+	"golang.org/x/sys/unix"
 )
 
 // A Command is a program to run in a POSIX session of its own.
@@ -21,7 +26,8 @@ type Command struct {
 	Env  []string
 	// SessionFile exists while the command may be running, and after it was killed outright. See KillSurvivors.
 	SessionFile string
-	Confinement *Confinement // nil for none
+	Confinement *Confinement   // nil for none
+	Trace       *observe.Trace // nil to run unobserved
 }
 
 // A Result says how a command ended.
@@ -39,50 +45,47 @@ func Run(ctx context.Context, c Command, consume func(io.Reader) error) (Result,
 		return Result{}, err
 	}
 	defer reader.Close()
-	watcher, err := startWatcher(c.SessionFile, writer)
+	defer writer.Close()
+	record, err := os.Create(c.SessionFile)
 	if err != nil {
-		return Result{}, errors.Join(err, writer.Close())
+		return Result{}, err
 	}
-	defer watcher.dismiss()
-	command := &exec.Cmd{
-		Path: c.Args[0], Args: c.Args, Dir: c.Dir, Stdout: writer, Stderr: writer,
-		Env:         append([]string{sessionMark(c.SessionFile)}, c.Env...),
-		SysProcAttr: &syscall.SysProcAttr{Setsid: true},
+	defer record.Close()
+	// It stays locked while rockbuild or the watcher lives. Without locks, the next run may drop a tree that it could keep.
+	_ = unix.Flock(int(record.Fd()), unix.LOCK_EX)
+	if c.Trace == nil {
+		dismiss, err := startWatcher(record, writer)
+		if err != nil {
+			return Result{}, err
+		}
+		defer dismiss()
 	}
-	started, exited := make(chan error), make(chan struct{})
-	go func() {
-		// Confinement belongs to the thread that forks. It is never
-		// unlocked, so it ends with this goroutine and runs nothing else.
-		runtime.LockOSThread()
-		err := c.Confinement.restrictThread()
-		if err == nil {
-			err = command.Start()
-		}
-		if started <- err; err == nil {
-			_ = command.Wait()
-			close(exited)
-		}
-	}()
-	if err := errors.Join(<-started, writer.Close()); err != nil {
+	c.Env = append([]string{sessionMark(c.SessionFile)}, c.Env...)
+	child, err := start(c, writer)
+	if err != nil {
 		return Result{}, errors.Join(err, os.Remove(c.SessionFile))
 	}
-	session := command.Process.Pid
-	recordErr := watcher.follow(session)
+	_, recordErr := record.WriteAt([]byte(strconv.Itoa(child.pid)), 0)
+	_ = writer.Close()
 	consumed := make(chan error, 1)
 	go func() {
 		err := consume(reader)
 		_, _ = io.Copy(io.Discard, reader) // a full disk must not leave the command blocked
 		consumed <- err
 	}()
-
+	clean := true
 	select {
-	case <-exited:
+	case <-child.ended:
 	case <-ctx.Done():
+		if c.Trace != nil {
+			c.Trace.Interrupt()
+		}
 	}
-	clean := terminate(session, nil)
-	<-exited
-	result := resultOf(command.ProcessState)
-	if clean && result.ExitCode != 128+int(syscall.SIGKILL) {
+	if c.Trace == nil || ctx.Err() != nil {
+		clean = terminate(child.pid, nil)
+	}
+	<-child.ended
+	if clean && child.result.ExitCode != 128+int(syscall.SIGKILL) {
 		recordErr = errors.Join(recordErr, os.RemoveAll(c.SessionFile))
 	}
 	// A daemon that left the session, such as sccache's, may hold the pipe for ever.
@@ -90,20 +93,32 @@ func Run(ctx context.Context, c Command, consume func(io.Reader) error) (Result,
 	if err = <-consumed; errors.Is(err, os.ErrDeadlineExceeded) {
 		err = nil
 	}
-	return result, errors.Join(err, recordErr)
+	return child.result, errors.Join(child.err, err, recordErr)
 }
 
 const drainTime = 5 * time.Second
 
-func resultOf(state *os.ProcessState) Result {
-	result := Result{ExitCode: state.ExitCode(), PeakMemory: state.SysUsage().(*syscall.Rusage).Maxrss << 10}
-	if status := state.Sys().(syscall.WaitStatus); status.Signaled() {
-		result.ExitCode = 128 + int(status.Signal())
+// CanObserve returns why this process cannot trace its children, or nil.
+var CanObserve = sync.OnceValue(func() error {
+	trace := observe.New(observe.Options{
+		Disk: facts.NewDisk(nil, "/"), Table: facts.Table{},
+		Zone:     func(string) observe.Zone { return observe.Ignored },
+		TraitsOf: func(program string, _ []string) observe.Traits { return observe.Traits{Name: program} },
+	})
+	null, err := os.OpenFile(os.DevNull, os.O_WRONLY, 0)
+	if err != nil {
+		return err
 	}
-	return result
-}
-
-func init() {
-	// The main thread cannot end, so no goroutine that confines its thread may land on it.
-	runtime.LockOSThread()
-}
+	defer null.Close()
+	child, err := start(Command{Args: []string{"/bin/sh", "-c", ":"}, Dir: "/", Trace: trace}, null)
+	if err != nil {
+		return err
+	}
+	if <-child.ended; child.err != nil {
+		return child.err
+	}
+	if report := trace.Report(); report.Unseen != "" || report.Program == "" || child.result.ExitCode != 0 {
+		return errors.New(cmp.Or(report.Unseen, "a traced shell does not work"))
+	}
+	return nil
+})

@@ -9,8 +9,6 @@ import (
 	"slices"
 	"strconv"
 	"syscall"
-
-	"golang.org/x/sys/unix"
 )
 
 // WatchFlag is the argument for which the program must call Watch.
@@ -26,49 +24,25 @@ const (
 // endedCleanly takes the place of the session's number in its file.
 const endedCleanly = "ended cleanly"
 
-// A watcher is a process that ends a command in good order if rockbuild is killed.
+// startWatcher starts a process that ends a command in good order if rockbuild is killed.
 // A death signal would not do: it reaches no sub-make, and make dies of the
 // broken pipe as it announces that it will delete a half-written file.
-type watcher struct {
-	process *exec.Cmd
-	// record is the session's file. It stays locked while rockbuild or the watcher lives.
-	record *os.File
-}
-
-// startWatcher starts a shell, which costs next to nothing, and becomes rockbuild only when its input ends.
-func startWatcher(sessionFile string, output *os.File) (*watcher, error) {
+//
+// A traced command needs none: the kernel kills it, and nothing that it leaves half-written is trusted.
+// The watcher starts as a shell, which costs next to nothing, and becomes rockbuild only when its input ends.
+func startWatcher(record, output *os.File) (dismiss func(), _ error) {
 	program, programErr := os.Open("/proc/self/exe")
 	reader, readerErr := os.Open(fmt.Sprintf("/proc/self/fd/%d", output.Fd()))
-	record, recordErr := os.Create(sessionFile)
 	defer func() { _, _ = program.Close(), reader.Close() }()
 	process := &exec.Cmd{
 		Path: "/bin/sh", Args: []string{"sh", "-c", fmt.Sprintf("read _; exec /proc/self/fd/%d %s", programFD, WatchFlag)},
 		Dir: "/", Env: []string{}, ExtraFiles: []*os.File{program, record, reader}, SysProcAttr: &syscall.SysProcAttr{Setsid: true},
 	}
-	err := errors.Join(programErr, readerErr, recordErr)
-	if err == nil {
-		_ = unix.Flock(int(record.Fd()), unix.LOCK_EX) // without locks, the next run may drop a tree that it could keep
-		_, err = process.StdinPipe()
-	}
-	if err == nil {
-		err = process.Start()
-	}
-	if err != nil {
-		_ = record.Close()
+	_, pipeErr := process.StdinPipe()
+	if err := errors.Join(programErr, readerErr, pipeErr); err != nil {
 		return nil, err
 	}
-	return &watcher{process, record}, nil
-}
-
-func (w *watcher) follow(session int) error {
-	_, err := w.record.WriteAt([]byte(strconv.Itoa(session)), 0)
-	return err
-}
-
-func (w *watcher) dismiss() {
-	_ = w.process.Process.Kill()
-	_ = w.process.Wait()
-	_ = w.record.Close()
+	return func() { _, _ = process.Process.Kill(), process.Wait() }, process.Start()
 }
 
 // Watch is the main function of a watcher whose rockbuild has died.

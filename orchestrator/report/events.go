@@ -10,21 +10,22 @@ import (
 	"strings"
 	"time"
 
-	"rockbuild/orchestrator"
+	"rockbuild/orchestrator/event"
+	"rockbuild/orchestrator/layout"
 )
 
 // FromEvents reports on the last run that did work in a build directory. It lists the top slowest steps and sources.
-func FromEvents(dir orchestrator.BuildDir, top int) (*Report, error) {
+func FromEvents(dir layout.Dir, top int) (*Report, error) {
 	data, err := os.ReadFile(dir.Events())
 	if err != nil {
 		return nil, err
 	}
-	var events []orchestrator.Event
+	var events []event.Event
 	damaged := 0
 	for line := range bytes.Lines(data) {
-		var event orchestrator.Event
-		if json.Unmarshal(line, &event) == nil && !event.Time.IsZero() {
-			events = append(events, event)
+		var ev event.Event
+		if json.Unmarshal(line, &ev) == nil && !ev.Time.IsZero() {
+			events = append(events, ev)
 		} else if bytes.HasSuffix(line, []byte("\n")) { // a kill may cut the last one
 			damaged++
 		}
@@ -36,12 +37,12 @@ func FromEvents(dir orchestrator.BuildDir, top int) (*Report, error) {
 	r.Started = events[0].Time
 	// A run plans and downloads before its first event.
 	last := events[len(events)-1]
-	finished := last.Kind == orchestrator.RunFinished // tests follow an earlier one
+	finished := last.Kind == event.RunFinished // tests follow an earlier one
 	if finished && startOf(last).Before(r.Started) {
 		r.Started = startOf(last)
 	}
-	for _, event := range events {
-		r.apply(event, dir)
+	for _, ev := range events {
+		r.apply(ev, dir)
 	}
 	if r.closeUnfinished(); !finished && dir.Busy() {
 		r.Notes = append(r.Notes, "The run is still going on.")
@@ -55,54 +56,54 @@ func FromEvents(dir orchestrator.BuildDir, top int) (*Report, error) {
 	return r, nil
 }
 
-func startOf(event orchestrator.Event) time.Time {
-	return event.Time.Add(-time.Duration(event.Seconds * float64(time.Second)))
+func startOf(ev event.Event) time.Time {
+	return ev.Time.Add(-time.Duration(ev.Seconds * float64(time.Second)))
 }
 
 func (r *Report) since(t time.Time) float64 { return max(0, t.Sub(r.Started).Seconds()) }
 
-func (r *Report) apply(event orchestrator.Event, dir orchestrator.BuildDir) {
-	now := r.since(event.Time)
+func (r *Report) apply(ev event.Event, dir layout.Dir) {
+	now := r.since(ev.Time)
 	r.Seconds = max(r.Seconds, now)
 	// The build directory may have moved since, as when it comes from a CI job.
 	moved := func(log string) string { return filepath.Join(dir.Logs(), filepath.Base(log)) }
-	switch event.Kind {
-	case orchestrator.RunStarted:
-		r.Jobs = event.Jobs
-		for _, planned := range event.Nodes {
+	switch ev.Kind {
+	case event.RunStarted:
+		r.Jobs = ev.Jobs
+		for _, planned := range ev.Nodes {
 			r.node(planned.Node).Deps = planned.Deps
 		}
-		for _, cell := range event.Cells {
+		for _, cell := range ev.Cells {
 			r.Cells = append(r.Cells, Cell{Cell: cell})
 		}
-	case orchestrator.NodeStarted:
-		if node := r.node(event.Node); node.State == NotStarted {
-			node.State, node.Reasons, node.Start = Unfinished, event.Reasons, now
+	case event.NodeStarted:
+		if node := r.node(ev.Node); node.State == NotStarted {
+			node.State, node.Reasons, node.Start = Unfinished, ev.Reasons, now
 		}
-	case orchestrator.StepStarted:
-		node := r.node(event.Node)
-		node.Steps = append(node.Steps, &Step{Node: node.ID, Name: event.Step, Span: Span{Start: now}, Unfinished: true, Log: moved(event.Path)})
-	case orchestrator.StepFinished:
-		if steps := r.node(event.Node).Steps; len(steps) > 0 && steps[len(steps)-1].Name == event.Step {
+	case event.StepStarted:
+		node := r.node(ev.Node)
+		node.Steps = append(node.Steps, &Step{Node: node.ID, Name: ev.Step, Span: Span{Start: now}, Unfinished: true, Log: moved(ev.Path)})
+	case event.StepFinished:
+		if steps := r.node(ev.Node).Steps; len(steps) > 0 && steps[len(steps)-1].Name == ev.Step {
 			step := steps[len(steps)-1]
-			step.Seconds, step.ExitCode, step.PeakMemory, step.Unfinished = event.Seconds, event.ExitCode, event.PeakMemory, false
-			r.addCompiles(step, event)
+			step.Seconds, step.ExitCode, step.PeakMemory, step.Unfinished = ev.Seconds, ev.ExitCode, ev.PeakMemory, false
+			r.addCompiles(step, ev)
 		}
-	case orchestrator.NodeFinished:
-		node := r.node(event.Node)
-		node.State, node.Reasons, node.Failure = event.State, event.Reasons, event.Failure
+	case event.NodeFinished:
+		node := r.node(ev.Node)
+		node.State, node.Reasons, node.Failure = ev.State, ev.Reasons, ev.Failure
 		if node.Failure != nil && node.Failure.Log != "" {
 			node.Failure.Log = moved(node.Failure.Log)
 		}
-		if len(node.Steps) > 0 || node.State == orchestrator.Cached || node.State == orchestrator.Failed {
-			node.Span = Span{r.since(startOf(event)), event.Seconds}
+		if len(node.Steps) > 0 || node.State == event.Cached || node.State == event.Failed {
+			node.Span = Span{r.since(startOf(ev)), ev.Seconds}
 		}
 	}
 }
 
-func (r *Report) addCompiles(step *Step, event orchestrator.Event) {
-	privateCopy := filepath.Join(event.Path, "../..", event.Node, "src") + "/"
-	for _, compile := range event.Compiles {
+func (r *Report) addCompiles(step *Step, ev event.Event) {
+	privateCopy := filepath.Join(ev.Path, "../..", ev.Node, "src") + "/"
+	for _, compile := range ev.Compiles {
 		if r.Compiles++; compile.Cached {
 			r.CachedCompiles++
 		}
@@ -114,7 +115,7 @@ func (r *Report) addCompiles(step *Step, event orchestrator.Event) {
 		}
 		step.PeakMemory = max(step.PeakMemory, compile.PeakMemory)
 		compile.Source = strings.TrimPrefix(compile.Source, privateCopy)
-		r.addSource(Source{event.Node, compile})
+		r.addSource(Source{ev.Node, compile})
 	}
 }
 

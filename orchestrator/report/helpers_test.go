@@ -8,19 +8,20 @@ import (
 	"time"
 
 	"rockbuild/internal/fsx"
-	"rockbuild/orchestrator"
+	"rockbuild/orchestrator/event"
+	"rockbuild/orchestrator/layout"
 )
 
 // A record is a build directory with the events of an imagined run.
 type record struct {
 	t      *testing.T
-	dir    orchestrator.BuildDir
-	start  orchestrator.Event
-	events []orchestrator.Event
+	dir    layout.Dir
+	start  event.Event
+	events []event.Event
 }
 
 func newRecord(t *testing.T) *record {
-	return &record{t: t, dir: orchestrator.BuildDir(t.TempDir()), start: orchestrator.Event{Kind: orchestrator.RunStarted, Time: at(0), Jobs: 2}}
+	return &record{t: t, dir: layout.Dir(t.TempDir()), start: event.Event{Kind: event.RunStarted, Time: at(0), Jobs: 2}}
 }
 
 func at(seconds float64) time.Time {
@@ -28,21 +29,21 @@ func at(seconds float64) time.Time {
 }
 
 // add records a node. One that is built or failed configures for a second and builds for the rest.
-func (r *record) add(id string, state orchestrator.State, start, end float64, compiles []orchestrator.Compile, deps ...string) {
-	r.start.Nodes = append(r.start.Nodes, orchestrator.Planned{Node: id, Deps: deps})
-	finished := orchestrator.Event{Kind: orchestrator.NodeFinished, Time: at(end), Node: id, State: state, Seconds: end - start}
-	step := func(name orchestrator.Step, start, end float64) *orchestrator.Event {
-		path := orchestrator.BuildDir("/elsewhere").Log(id, name)
+func (r *record) add(id string, state event.State, start, end float64, compiles []event.Compile, deps ...string) {
+	r.start.Nodes = append(r.start.Nodes, event.Planned{Node: id, Deps: deps})
+	finished := event.Event{Kind: event.NodeFinished, Time: at(end), Node: id, State: state, Seconds: end - start}
+	step := func(name event.Step, start, end float64) *event.Event {
+		path := layout.Dir("/elsewhere").Log(id, name)
 		r.events = append(r.events,
-			orchestrator.Event{Kind: orchestrator.StepStarted, Time: at(start), Node: id, Step: name, Path: path},
-			orchestrator.Event{Kind: orchestrator.StepFinished, Time: at(end), Node: id, Step: name, Path: path, Seconds: end - start})
+			event.Event{Kind: event.StepStarted, Time: at(start), Node: id, Step: name, Path: path},
+			event.Event{Kind: event.StepFinished, Time: at(end), Node: id, Step: name, Path: path, Seconds: end - start})
 		return &r.events[len(r.events)-1]
 	}
-	if state == orchestrator.Built || state == orchestrator.Failed {
-		step(orchestrator.Configure, start, start+1)
-		build := step(orchestrator.Build, start+1, end)
-		if build.Compiles = compiles; state == orchestrator.Failed {
-			build.ExitCode, finished.Failure = 1, &orchestrator.Failure{Message: "build failed with exit code 1", Log: build.Path}
+	if state == event.Built || state == event.Failed {
+		step(event.Configure, start, start+1)
+		build := step(event.Build, start+1, end)
+		if build.Compiles = compiles; state == event.Failed {
+			build.ExitCode, finished.Failure = 1, &event.Failure{Message: "build failed with exit code 1", Log: build.Path}
 		}
 	}
 	r.events = append(r.events, finished)
@@ -51,9 +52,9 @@ func (r *record) add(id string, state orchestrator.State, start, end float64, co
 func (r *record) encode() []byte {
 	var lines bytes.Buffer
 	last := r.events[len(r.events)-1].Time
-	end := orchestrator.Event{Kind: orchestrator.RunFinished, Time: last, Seconds: last.Sub(at(0)).Seconds()}
-	for _, event := range append(append([]orchestrator.Event{r.start}, r.events...), end) {
-		check(r.t, json.NewEncoder(&lines).Encode(event))
+	end := event.Event{Kind: event.RunFinished, Time: last, Seconds: last.Sub(at(0)).Seconds()}
+	for _, ev := range append(append([]event.Event{r.start}, r.events...), end) {
+		check(r.t, json.NewEncoder(&lines).Encode(ev))
 	}
 	return lines.Bytes()
 }
@@ -71,16 +72,16 @@ const markup = `</script><img src=/fetched onerror="document.title='ran'"><!-- {
 // matrixRecord has 2 x 2 x 2 cells, less one, on a shared base. One fails.
 func matrixRecord(t *testing.T) *record {
 	r := newRecord(t)
-	r.add("base", orchestrator.Cached, 0, 1, nil)
+	r.add("base", event.Cached, 0, 1, nil)
 	for i := range 7 {
-		id, state := fmt.Sprint("app@", i), orchestrator.Built
+		id, state := fmt.Sprint("app@", i), event.Built
 		values := map[string]string{"compiler": []string{"gcc", "clang"}[i/4], "standard": []string{"17", "20"}[i/2%2], "type": []string{"Debug", "Release"}[i%2], "bits": "64"}
 		if i == 5 {
-			state = orchestrator.Failed
-			check(t, fsx.WriteFile(r.dir.Log(id, orchestrator.Build), []byte("BEGIN\t1\n0.1\t"+markup+"\n")))
+			state = event.Failed
+			check(t, fsx.WriteFile(r.dir.Log(id, event.Build), []byte("BEGIN\t1\n0.1\t"+markup+"\n")))
 		}
-		r.add(id, state, float64(1+4*i), float64(4+5*i), []orchestrator.Compile{{Source: markup, Seconds: 1}}, "base")
-		r.start.Cells = append(r.start.Cells, orchestrator.Cell{Name: fmt.Sprint("cell", i), Values: values, Roots: []string{id}})
+		r.add(id, state, float64(1+4*i), float64(4+5*i), []event.Compile{{Source: markup, Seconds: 1}}, "base")
+		r.start.Cells = append(r.start.Cells, event.Cell{Name: fmt.Sprint("cell", i), Values: values, Roots: []string{id}})
 	}
 	return r
 }
@@ -90,7 +91,7 @@ func largeRecord(t *testing.T) *record {
 	r := newRecord(t)
 	for i := range 4000 {
 		start := float64(i / 40 * 3)
-		r.add(fmt.Sprint("lib", i), orchestrator.Built, start, start+2+float64(i%40)/40, nil, fmt.Sprint("lib", i-40))
+		r.add(fmt.Sprint("lib", i), event.Built, start, start+2+float64(i%40)/40, nil, fmt.Sprint("lib", i-40))
 	}
 	return r
 }

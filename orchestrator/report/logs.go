@@ -11,7 +11,7 @@ import (
 	"strings"
 	"time"
 
-	"rockbuild/orchestrator"
+	"rockbuild/orchestrator/event"
 	"rockbuild/orchestrator/steplog"
 )
 
@@ -30,7 +30,7 @@ func FromLogs(ctx context.Context, path string, top int) (*Report, error) {
 		id, name := splitLogName(filepath.Base(path))
 		log, err := readLog(path, func(object []byte, atLeast float64) {
 			if r.Compiles++; r.isSlow(atLeast) {
-				r.addSource(Source{id, orchestrator.Compile{Source: sourceOf(string(object)), Seconds: atLeast}})
+				r.addSource(Source{id, event.Compile{Source: sourceOf(string(object)), Seconds: atLeast}})
 			}
 		})
 		switch {
@@ -53,7 +53,7 @@ func FromLogs(ctx context.Context, path string, top int) (*Report, error) {
 		step.Start = r.since(began[step])
 		idle, r.Seconds = idle+max(0, step.Start-r.Seconds), max(r.Seconds, step.End())
 		node := r.node(step.Node)
-		node.State, node.Steps = orchestrator.Built, append(node.Steps, step)
+		node.State, node.Steps = event.Built, append(node.Steps, step)
 	}
 	if idle > max(60, r.Seconds/4) {
 		r.Notes = append(r.Notes, fmt.Sprintf("No step ran for %.0f%% of the time: the logs may come from several runs.", 100*idle/r.Seconds))
@@ -91,10 +91,10 @@ func readLog(path string, compiled func(object []byte, atLeast float64)) (steplo
 }
 
 // splitLogName reads NAME_STEP.log. A log with any other name is a node with one step.
-func splitLogName(file string) (id string, _ orchestrator.Step) {
+func splitLogName(file string) (id string, _ event.Step) {
 	name := strings.TrimSuffix(file, ".log")
-	if i := strings.LastIndexAny(name, "_-"); i > 0 && slices.Contains(orchestrator.Steps(), orchestrator.Step(name[i+1:])) {
-		return name[:i], orchestrator.Step(name[i+1:])
+	if i := strings.LastIndexAny(name, "_-"); i > 0 && slices.Contains(event.Steps(), event.Step(name[i+1:])) {
+		return name[:i], event.Step(name[i+1:])
 	}
 	return cmp.Or(name, file), "run"
 }
@@ -110,8 +110,8 @@ func sourceOf(object string) string {
 }
 
 // failure explains a step that failed, from its log.
-func (s *Step) failure() *orchestrator.Failure {
-	failure := &orchestrator.Failure{Message: fmt.Sprintf("%s failed with exit code %d", s.Name, s.ExitCode), Log: s.Log}
+func (s *Step) failure() *event.Failure {
+	failure := &event.Failure{Message: fmt.Sprintf("%s failed with exit code %d", s.Name, s.ExitCode), Log: s.Log}
 	if log, err := openLog(s.Log); err == nil {
 		defer log.Close()
 		failure.Excerpt = steplog.Excerpt(log)

@@ -6,13 +6,13 @@ import (
 	"slices"
 	"time"
 
-	"rockbuild/orchestrator"
+	"rockbuild/orchestrator/event"
 )
 
 // The states that only a report knows.
 const (
-	Unfinished orchestrator.State = "unfinished"  // the record ends while the node runs
-	NotStarted orchestrator.State = "not-started" // the record ends before that
+	Unfinished event.State = "unfinished"  // the record ends while the node runs
+	NotStarted event.State = "not-started" // the record ends before that
 )
 
 // A Report describes one run. Each Start in it is in seconds since Started.
@@ -24,9 +24,9 @@ type Report struct {
 	Inferred bool     `json:"inferred"`
 	Notes    []string `json:"notes,omitempty"`
 
-	States         map[orchestrator.State]int `json:"states"`
-	Compiles       int                        `json:"compiles"`
-	CachedCompiles int                        `json:"cached_compiles"`
+	States         map[event.State]int `json:"states"`
+	Compiles       int                 `json:"compiles"`
+	CachedCompiles int                 `json:"cached_compiles"`
 	// WholeCompiles counts the GPU compiles that were not split by target.
 	WholeCompiles       int   `json:"whole_compiles"`
 	CachedWholeCompiles int   `json:"cached_whole_compiles"`
@@ -55,21 +55,21 @@ func (s Span) End() float64 { return s.Start + s.Seconds }
 
 // A Node is what happened to one node. Its span holds its steps.
 type Node struct {
-	ID    string             `json:"node"`
-	State orchestrator.State `json:"state"`
+	ID    string      `json:"node"`
+	State event.State `json:"state"`
 	Span
-	Work     float64               `json:"work_seconds"` // its seconds, less any wait between steps, as for its tests
-	Deps     []string              `json:"deps,omitempty"`
-	Reasons  []string              `json:"reasons,omitempty"`
-	Steps    []*Step               `json:"steps,omitempty"`
-	Critical bool                  `json:"critical,omitempty"`
-	Failure  *orchestrator.Failure `json:"failure,omitempty"`
+	Work     float64        `json:"work_seconds"` // its seconds, less any wait between steps, as for its tests
+	Deps     []string       `json:"deps,omitempty"`
+	Reasons  []string       `json:"reasons,omitempty"`
+	Steps    []*Step        `json:"steps,omitempty"`
+	Critical bool           `json:"critical,omitempty"`
+	Failure  *event.Failure `json:"failure,omitempty"`
 }
 
 // A Step is one step that ran.
 type Step struct {
-	Node string            `json:"node"`
-	Name orchestrator.Step `json:"step"`
+	Node string     `json:"node"`
+	Name event.Step `json:"step"`
 	Span
 	ExitCode   int    `json:"exit_code,omitempty"`
 	PeakMemory int64  `json:"peak_memory,omitempty"` // of its largest process
@@ -81,19 +81,19 @@ type Step struct {
 // A Source is one compile.
 type Source struct {
 	Node string `json:"node"`
-	orchestrator.Compile
+	event.Compile
 }
 
 // A Cell is how one combination of a matrix ended.
 type Cell struct {
-	orchestrator.Cell
-	State   orchestrator.State `json:"state"`
-	Seconds float64            `json:"seconds"`          // of all the nodes that it needs, shared ones too
-	Failed  string             `json:"failed,omitempty"` // the node at fault
+	event.Cell
+	State   event.State `json:"state"`
+	Seconds float64     `json:"seconds"`          // of all the nodes that it needs, shared ones too
+	Failed  string      `json:"failed,omitempty"` // the node at fault
 }
 
 func newReport(top int) *Report {
-	return &Report{top: top, byID: map[string]*Node{}, States: map[orchestrator.State]int{}}
+	return &Report{top: top, byID: map[string]*Node{}, States: map[event.State]int{}}
 }
 
 // node returns the node with this ID, adding it if it is new.
@@ -169,11 +169,11 @@ func (n *Node) settle() {
 		if step.Start >= built.End() {
 			n.Work += step.Seconds
 		}
-		if step.ExitCode != 0 && n.State != orchestrator.Interrupted {
-			if n.State = orchestrator.Failed; n.Failure == nil {
+		if step.ExitCode != 0 && n.State != event.Interrupted {
+			if n.State = event.Failed; n.Failure == nil {
 				n.Failure = step.failure()
 			}
-		} else if step.Unfinished && n.State != orchestrator.Failed {
+		} else if step.Unfinished && n.State != event.Failed {
 			n.State = Unfinished
 		}
 	}
@@ -181,11 +181,11 @@ func (n *Node) settle() {
 
 // settleCell gives a cell the worst state among the nodes that it needs.
 func (r *Report) settleCell(cell *Cell) {
-	order := []orchestrator.State{
-		orchestrator.Current, orchestrator.Cached, orchestrator.Built, orchestrator.Partial,
-		NotStarted, orchestrator.Skipped, Unfinished, orchestrator.Interrupted, orchestrator.Failed,
+	order := []event.State{
+		event.Current, event.Cached, event.Built, event.Partial,
+		NotStarted, event.Skipped, Unfinished, event.Interrupted, event.Failed,
 	}
-	cell.State = orchestrator.Skipped // if it has no roots
+	cell.State = event.Skipped // if it has no roots
 	seen := map[string]bool{}
 	for queue := slices.Clone(cell.Roots); len(queue) > 0; queue = queue[1:] {
 		node := r.byID[queue[0]]
@@ -195,7 +195,7 @@ func (r *Report) settleCell(cell *Cell) {
 		if len(seen) == 0 || slices.Index(order, node.State) > slices.Index(order, cell.State) {
 			cell.State = node.State
 		}
-		if node.State == orchestrator.Failed {
+		if node.State == event.Failed {
 			cell.Failed = node.ID
 		}
 		seen[node.ID], queue = true, append(queue, node.Deps...)

@@ -10,18 +10,18 @@ import (
 	"testing"
 
 	"rockbuild/internal/fsx"
-	"rockbuild/orchestrator"
+	"rockbuild/orchestrator/event"
 )
 
 // diamond's slowest node is not on its critical path.
 func diamond(t *testing.T) *record {
 	r := newRecord(t)
-	r.add("old", orchestrator.Current, 0, 0.001, nil)
-	r.add("base", orchestrator.Built, 0, 4, []orchestrator.Compile{{Source: "/elsewhere/base/src/a.c", Seconds: 2, PeakMemory: 70}, {Source: "b.c", Seconds: 0.1, Cached: true}}, "old")
-	r.add("alone", orchestrator.Built, 0, 12, []orchestrator.Compile{{Source: "/home/alone/src/c.c", Seconds: 9, PeakMemory: 50}, {Source: "d.c", Seconds: 1}})
-	r.add("left", orchestrator.Cached, 4, 5, nil, "base")
-	r.add("right", orchestrator.Built, 4, 10, nil, "base")
-	r.add("top", orchestrator.Built, 12, 15, nil, "left", "right")
+	r.add("old", event.Current, 0, 0.001, nil)
+	r.add("base", event.Built, 0, 4, []event.Compile{{Source: "/elsewhere/base/src/a.c", Seconds: 2, PeakMemory: 70}, {Source: "b.c", Seconds: 0.1, Cached: true}}, "old")
+	r.add("alone", event.Built, 0, 12, []event.Compile{{Source: "/home/alone/src/c.c", Seconds: 9, PeakMemory: 50}, {Source: "d.c", Seconds: 1}})
+	r.add("left", event.Cached, 4, 5, nil, "base")
+	r.add("right", event.Built, 4, 10, nil, "base")
+	r.add("top", event.Built, 12, 15, nil, "left", "right")
 	return r
 }
 
@@ -42,7 +42,7 @@ func TestEventsCutShort(t *testing.T) {
 		expect(t, "notes", record.report(events[:size]).Notes, "[The run was cut short: its record has no end.]")
 	}
 	// The log of the step that was running knows more than the events do.
-	check(t, fsx.WriteFile(record.dir.Log("base", orchestrator.Build), fmt.Appendf(nil, "BEGIN\t%d\n30.0\tstill here", at(1).Unix())))
+	check(t, fsx.WriteFile(record.dir.Log("base", event.Build), fmt.Appendf(nil, "BEGIN\t%d\n30.0\tstill here", at(1).Unix())))
 	r := record.report(events[:bytes.Index(events, []byte(`"compiles"`))])
 	expect(t, "after a kill", []any{r.Seconds, r.States, pathOf(r)}, "[31 map[not-started:4 unfinished:1 up-to-date:1] [base:31]]")
 }
@@ -50,16 +50,16 @@ func TestEventsCutShort(t *testing.T) {
 func TestTestsCountWithoutTheWaitForThem(t *testing.T) {
 	record := diamond(t)
 	record.events = append(record.events,
-		orchestrator.Event{Kind: orchestrator.RunFinished, Time: at(15), Seconds: 15},
-		orchestrator.Event{Kind: orchestrator.StepStarted, Time: at(20), Node: "alone", Step: orchestrator.Test},
-		orchestrator.Event{Kind: orchestrator.StepFinished, Time: at(22), Node: "alone", Step: orchestrator.Test, Seconds: 2, ExitCode: 8})
+		event.Event{Kind: event.RunFinished, Time: at(15), Seconds: 15},
+		event.Event{Kind: event.StepStarted, Time: at(20), Node: "alone", Step: event.Test},
+		event.Event{Kind: event.StepFinished, Time: at(22), Node: "alone", Step: event.Test, Seconds: 2, ExitCode: 8})
 	r := record.report(record.encode())
 	expect(t, "a failed test", []any{pathOf(r), r.byID["alone"].State, r.byID["alone"].Failure}, "[[alone:14] failed test failed with exit code 8]")
 }
 
 func TestCells(t *testing.T) {
 	record := matrixRecord(t)
-	record.start.Cells = append(record.start.Cells, orchestrator.Cell{Name: "no compiler"})
+	record.start.Cells = append(record.start.Cells, event.Cell{Name: "no compiler"})
 	cells := record.report(record.encode()).Cells
 	expect(t, "a cell without nodes", cells[7].State, "skipped")
 	expect(t, "a good cell", []any{cells[1].State, cells[1].Seconds, cells[1].Failed}, "[built 5 ]")
@@ -95,8 +95,8 @@ func TestPageIsBoundedAndHoldsNoMarkupFromTheBuild(t *testing.T) {
 	record := matrixRecord(t)
 	log := []byte("BEGIN\t1\n" + strings.Repeat("0.1\tsome output of a failing step\n", 10000) + "0.2\tthe last line\n")
 	for i := range 50 {
-		record.add(fmt.Sprint("bad", i), orchestrator.Failed, 0, 40, nil)
-		check(t, fsx.WriteFile(record.dir.Log(fmt.Sprint("bad", i), orchestrator.Build), log))
+		record.add(fmt.Sprint("bad", i), event.Failed, 0, 40, nil)
+		check(t, fsx.WriteFile(record.dir.Log(fmt.Sprint("bad", i), event.Build), log))
 	}
 	page, err := record.report(record.encode()).Page()
 	check(t, err)
@@ -112,19 +112,19 @@ func TestTraceSlicesNest(t *testing.T) {
 	var trace struct{ TraceEvents []traceEvent }
 	check(t, json.Unmarshal(data, &trace))
 	open, counts := map[int][]int64{}, map[string]int{} // by track, the ends of the slices that are open
-	for _, event := range trace.TraceEvents {
-		if event.Phase != "X" {
+	for _, ev := range trace.TraceEvents {
+		if ev.Phase != "X" {
 			continue
 		}
-		ends := open[event.Track]
-		for len(ends) > 0 && ends[len(ends)-1] <= event.Start {
+		ends := open[ev.Track]
+		for len(ends) > 0 && ends[len(ends)-1] <= ev.Start {
 			ends = ends[:len(ends)-1]
 		}
-		if len(ends) > 0 && event.Start+event.Duration > ends[len(ends)-1] || (len(ends) == 1) != (event.Category == "step") {
-			t.Fatalf("%+v is within %v", event, ends)
+		if len(ends) > 0 && ev.Start+ev.Duration > ends[len(ends)-1] || (len(ends) == 1) != (ev.Category == "step") {
+			t.Fatalf("%+v is within %v", ev, ends)
 		}
-		open[event.Track] = append(ends, event.Start+event.Duration)
-		counts[event.Category]++
+		open[ev.Track] = append(ends, ev.Start+ev.Duration)
+		counts[ev.Category]++
 	}
 	expect(t, "tracks and slices", []any{len(open), counts}, "[41 map[critical:200 node:4000 step:8000]]")
 }

@@ -6,6 +6,8 @@ import (
 	"time"
 
 	"rockbuild/orchestrator/buildsys"
+	"rockbuild/orchestrator/event"
+	"rockbuild/recipes"
 )
 
 // An Outcome is how a test, or all tests of a node, ended.
@@ -70,4 +72,20 @@ func Overall(cases []Case) Outcome {
 		}
 	}
 	return NoTests
+}
+
+// A Result is how the tests of one root ended.
+type Result struct {
+	Node    string  `json:"node"` // its ID
+	Outcome Outcome `json:"outcome"`
+	Reason  string  `json:"reason,omitempty"` // unless it passed
+	Seconds float64 `json:"seconds"`
+	// Cases has one named as the recipe for whatever befell the node as a whole.
+	Cases   []Case         `json:"cases,omitempty"`
+	Failure *event.Failure `json:"failure,omitempty"` // of a step that ran for the tests
+}
+
+// Whole returns the result of a node whose tests all ended in one way.
+func Whole(node *recipes.Node, outcome Outcome, reason string) Result {
+	return Result{Node: node.ID, Outcome: outcome, Reason: reason, Cases: []Case{{Name: node.Name, Outcome: outcome, Reason: reason}}}
 }

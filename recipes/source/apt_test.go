@@ -13,18 +13,19 @@ import (
 	"rockbuild/internal/digest"
 	"rockbuild/internal/fsx"
 	"rockbuild/internal/secret"
+	"rockbuild/internal/testbin"
 	"rockbuild/recipes"
 )
 
 func needApt(t *testing.T) {
 	if !fsx.Exists(aptHelper) {
-		t.Skip("this system has no apt")
+		testbin.Lacks(t, "apt")
 	}
 }
 
 func TestAptFromTheSystemsRepositories(t *testing.T) {
 	if needApt(t); testing.Short() {
-		t.Skip("needs the system's package mirror")
+		testbin.Lacks(t, "the system's package mirror")
 	}
 	opened, err := newStore(t).Open(t.Context(), recipes.Source{
 		Owner: "bzip2", URLs: secret.Addresses("apt:bzip2"),

@@ -71,7 +71,7 @@ func TestRepositories(t *testing.T) {
 	want("/vendor", "a.c")
 	write(home, files{".gitconfig": "[core]\nexcludesFile = ~/mine\n", "mine": "*.swp\n"})
 	shell(t, dir, "git add -f a.o; cd nested; git rm -q --cached tracked.x")
-	want("", "a.o", "nested/a.o", "orphan/a.c")
+	want("", "a.o", "a.swp", "nested/a.o", "orphan/a.c") // the user's own ignore file has no say
 }
 
 func TestGitRunsOncePerRepositoryAndThenNever(t *testing.T) {
@@ -89,7 +89,7 @@ func TestGitRunsOncePerRepositoryAndThenNever(t *testing.T) {
 		for i := range 5 {
 			wantFiles(t, run, recipes.Source{Path: fmt.Sprint(repo, "/", i)}, files{"a.c": ""})
 		}
-		if calls := len(must(os.ReadFile(bin + "/log"))); calls != 2 {
+		if calls := len(must(os.ReadFile(bin + "/log"))); calls != 1 {
 			t.Errorf("git has run %d times", calls)
 		}
 	}

@@ -1,7 +1,6 @@
 package source
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -23,7 +22,7 @@ import (
 // A repository is a user's git checkout, which is only ever read.
 type repository struct {
 	top      string
-	patterns []pattern                // from the user's and the repository's exclude files
+	patterns []pattern                // from its own exclude file; the user's global one would make a source differ between users
 	tracked  func() ([]string, error) // sorted; asked for only once a pattern matches
 }
 
@@ -35,18 +34,9 @@ func (s *Store) openRepository(ctx context.Context, top string) *repository {
 		return nil
 	}
 	git := []string{"-C", top, "--git-dir", gitDir, "--work-tree", top, "-c", "core.fsmonitor=false"}
-	home := os.Getenv("HOME")
-	userDir := cmp.Or(os.Getenv("XDG_CONFIG_HOME"), home+"/.config") + "/git"
-	configs := []string{cmp.Or(os.Getenv("GIT_CONFIG_GLOBAL"), home+"/.gitconfig"), userDir + "/config", "/etc/gitconfig", common + "/config"}
-	excludes, err := s.askGit(ctx, configs, slices.Concat(git, []string{"config", "--path", "--default", userDir + "/ignore", "core.excludesFile"}))
-	if excludes = strings.TrimSuffix(excludes, "\n"); err != nil {
-		excludes = userDir + "/ignore"
-	} else if !filepath.IsAbs(excludes) {
-		excludes = filepath.Join(top, excludes)
-	}
 	return &repository{
 		top:      top,
-		patterns: append(readPatterns(excludes, top), readPatterns(common+"/info/exclude", top)...),
+		patterns: readPatterns(common+"/info/exclude", top),
 		tracked: sync.OnceValues(func() ([]string, error) {
 			// The answer outlives the caller, so its cancellation must not spoil it.
 			names, err := s.askGit(context.WithoutCancel(ctx), []string{gitDir + "/index"}, slices.Concat(git, []string{"ls-files", "-z"}))

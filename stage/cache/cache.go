@@ -9,6 +9,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"slices"
 	"time"
 
 	"rockbuild/internal/digest"
@@ -67,7 +68,7 @@ func (c Cache) Lookup(key Key) (results []*Result) {
 	for _, entry := range entries {
 		data, _ := os.ReadFile(filepath.Join(dir, entry.Name()))
 		result, err := DecodeResult(data)
-		if err == nil && result.Inputs.Key() == key {
+		if err == nil && slices.Contains(result.Keys(), key) {
 			results = append(results, result)
 		}
 	}
@@ -93,9 +94,15 @@ func (c Cache) StoreTree(files tree.Manifest, origin func(tree.Entry) string) er
 
 // Record keeps a result whose stage is here already.
 func (c Cache) Record(result *Result) error {
-	dir := c.Path(Results, result.Inputs.Key().String())
-	c.Hold(dir)
-	return fsx.WriteFile(filepath.Join(dir, result.Name()), result.Encode())
+	data := result.Encode()
+	for _, key := range result.Keys() {
+		dir := c.Path(Results, key.String())
+		c.Hold(dir)
+		if err := fsx.WriteFile(filepath.Join(dir, result.Name(key)), data); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 // Restore writes a result's stage into the empty folder dir. If that stage is damaged or gone, the error is ErrDamaged.

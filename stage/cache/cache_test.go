@@ -24,7 +24,7 @@ func store(t *testing.T, c cache.Cache, text string) *cache.Result {
 	dir := t.TempDir()
 	check(t, fsx.WriteFile(dir+"/lib/a", []byte(text)), os.Symlink("a", dir+"/lib/b"))
 	files, err := tree.Scan(dir, nil)
-	result := &cache.Result{Inputs: cache.Inputs{"source": text}, Output: files.Digest()}
+	result := &cache.Result{Inputs: cache.Inputs{{Kind: "source", Value: text}}, Output: files.Digest()}
 	check(t, err, c.Store(result, dir, files))
 	return result
 }
@@ -59,7 +59,7 @@ func TestDamagedResultIsAMiss(t *testing.T) {
 	for i := range whole {
 		flipped := slices.Clone(whole)
 		flipped[i] ^= 1
-		check(t, os.WriteFile(c.Path(cache.Results, key.String(), result.Name()), flipped, 0o644))
+		check(t, os.WriteFile(c.Path(cache.Results, key.String(), result.Name(key)), flipped, 0o644))
 		if len(c.Lookup(key)) > 0 {
 			t.Fatalf("damage at byte %d went unnoticed", i)
 		}

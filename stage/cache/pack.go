@@ -8,7 +8,6 @@ import (
 	"os"
 	"runtime"
 	"sync"
-	"time"
 
 	"github.com/klauspost/compress/zstd"
 
@@ -116,8 +115,7 @@ func (r endOnError) Read(p []byte) (int, error) {
 
 // unpack writes a pack's content into the empty folder dir.
 func unpack(r io.Reader, output digest.Digest, dir string) (tree.Manifest, error) {
-	now := time.Now()
-	return readPack(r, output, func(entry tree.Entry, content io.Reader) error { return tree.Create(dir, entry, content, now) })
+	return readPack(r, output, func(entry tree.Entry, content io.Reader) error { return tree.Create(dir, entry, content, tree.Epoch) })
 }
 
 // CheckPack reads a pack to its end, and reports whether it holds the stage named output.

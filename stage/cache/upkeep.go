@@ -169,7 +169,10 @@ func (c Cache) check(name string) error {
 		if err != nil {
 			return err
 		}
-		if result, err := DecodeResult(data); err != nil || result.Inputs.Key() != Key(named) {
+		if IsOutdated(data) {
+			return errForeign // a release that still uses it may share this cache
+		}
+		if result, err := DecodeResult(data); err != nil || !slices.Contains(result.Keys(), Key(named)) {
 			return ErrDamaged
 		}
 	default:

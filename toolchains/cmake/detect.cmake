@@ -60,12 +60,11 @@ function(_rockbuild_state language omit)
 endfunction()
 
 # Runs the detection in the folder work. If that succeeds, the folder has a compiler.cmake.
+# Further arguments go in front of the command.
 function(_rockbuild_run_detection language state work)
   file(REMOVE_RECURSE "${work}")
-  file(WRITE "${work}/build-dir" "${ROCKBUILD_BUILD_DIR}")
   file(WRITE "${work}/CMakeLists.txt" "cmake_minimum_required(VERSION 3.10)\nproject(detection NONE)\nset(language ${language})\n${state}" [=[
 get_cmake_property(known CACHE_VARIABLES)
-set(CMAKE_FIND_DEBUG_MODE ${ROCKBUILD_HAS_FIND_DEBUG})
 enable_language(${language})
 get_cmake_property(names CACHE_VARIABLES)
 list(REMOVE_ITEM names ${known})
@@ -81,7 +80,7 @@ configure_file("${CMAKE_PLATFORM_INFO_DIR}/CMake${language}Compiler.cmake" detec
 ]=])
   message(STATUS "Detecting the ${language} compiler")
   execute_process(
-    COMMAND "${CMAKE_COMMAND}" "-G${CMAKE_GENERATOR}" -Wno-deprecated "-DCMAKE_MAKE_PROGRAM=${CMAKE_MAKE_PROGRAM}"
+    COMMAND ${ARGN} "${CMAKE_COMMAND}" "-G${CMAKE_GENERATOR}" -Wno-deprecated "-DCMAKE_MAKE_PROGRAM=${CMAKE_MAKE_PROGRAM}"
       "-DCMAKE_TOOLCHAIN_FILE=${CMAKE_TOOLCHAIN_FILE}" .
     WORKING_DIRECTORY "${work}" RESULT_VARIABLE failed OUTPUT_QUIET ERROR_FILE "${work}/log")
   if(NOT failed)
@@ -97,17 +96,17 @@ function(_rockbuild_share_detection language state work answer)
   if(EXISTS "${answer}")
     return()
   endif()
-  # What the launcher notes meanwhile belongs to the answer.
-  file(APPEND "${ROCKBUILD_JOURNAL}" "")
-  file(RENAME "${ROCKBUILD_JOURNAL}" "${ROCKBUILD_JOURNAL}.aside")
-  file(APPEND "${ROCKBUILD_JOURNAL}" "")
-  _rockbuild_run_detection(${language} "${state}" "${work}")
-  file(RENAME "${ROCKBUILD_JOURNAL}" "${work}/journal")
-  file(RENAME "${ROCKBUILD_JOURNAL}.aside" "${ROCKBUILD_JOURNAL}")
-  if(EXISTS "${work}/compiler.cmake" AND NOT EXISTS "${answer}")
+  # The launcher notes what the answer rests on.
+  set(ENV{ROCKBUILD_NOTE} "${work}/accesses")
+  _rockbuild_run_detection(${language} "${state}" "${work}" "${ROCKBUILD_LAUNCHER}")
+  unset(ENV{ROCKBUILD_NOTE})
+  if(EXISTS "${work}/compiler.cmake" AND EXISTS "${work}/accesses" AND NOT EXISTS "${answer}")
+    file(SHA256 "${work}/compiler.cmake" compiler)
+    file(SHA256 "${work}/cache.cmake" entries)
+    file(WRITE "${work}/checksums" "${compiler}${entries}")
     string(MD5 unique "${work}")
     file(REMOVE_RECURSE "${answer}.${unique}")
-    file(COPY "${work}/" DESTINATION "${answer}.${unique}" PATTERN "CompilerId*" EXCLUDE PATTERN "*.bin" EXCLUDE)
+    file(COPY "${work}/compiler.cmake" "${work}/cache.cmake" "${work}/accesses" "${work}/checksums" DESTINATION "${answer}.${unique}")
     file(RENAME "${answer}.${unique}" "${answer}")
   endif()
 endfunction()
@@ -138,7 +137,9 @@ function(_rockbuild_detect language)
     message("${log}")
     message(FATAL_ERROR "The ${language} compiler ${CMAKE_${language}_COMPILER} does not work with the flags of the toolchain and the project.")
   endif()
-  file(APPEND "${ROCKBUILD_DETECTION_LOG}" "${answer}\n")
+  if(NOT answer STREQUAL work)
+    file(APPEND "${ROCKBUILD_DETECTION_LOG}" "${answer}\n")
+  endif()
   file(READ "${answer}/cache.cmake" entries)
   file(READ "${answer}/compiler.cmake" description)
   file(WRITE "${work}.cmake" "${entries}")
@@ -153,7 +154,7 @@ include("${CMAKE_PLATFORM_INFO_DIR}/CMake${_rockbuild_language}Compiler.cmake")
 message(STATUS "The ${_rockbuild_language} compiler identification is "
   "${CMAKE_${_rockbuild_language}_COMPILER_ID} ${CMAKE_${_rockbuild_language}_COMPILER_VERSION}")
 
-# The launcher cannot see what a compile reads through nvcc's option files.
+# The launcher cannot rewrite the paths in nvcc's option files.
 if(_rockbuild_language MATCHES "CUDA" AND NOT CMAKE_USER_MAKE_RULES_OVERRIDE_CUDA)
   set(CMAKE_USER_MAKE_RULES_OVERRIDE_CUDA "${CMAKE_PLATFORM_INFO_DIR}/NoOptionFiles.cmake")
   file(WRITE "${CMAKE_USER_MAKE_RULES_OVERRIDE_CUDA}" "set(CMAKE_CUDA_USE_RESPONSE_FILE_FOR_INCLUDES 0)\n")

@@ -17,10 +17,6 @@ if(ROCKBUILD_ABSENT)
   message(STATUS "Resolving packages as absent, as recipe ${ROCKBUILD_NODE} asks: ${ROCKBUILD_ABSENT}")
 endif()
 
-# rockbuild takes these messages out of the log. They tell it which files
-# would change the result by appearing.
-set(CMAKE_FIND_DEBUG_MODE ${ROCKBUILD_HAS_FIND_DEBUG})
-
 # Appends the targets of a directory and of those below it to targets.
 function(_rockbuild_list_targets directory)
   get_property(own DIRECTORY "${directory}" PROPERTY BUILDSYSTEM_TARGETS)
@@ -85,6 +81,11 @@ function(_rockbuild_finish)
   if(wrapper MATCHES "ccache")
     set_property(GLOBAL PROPERTY RULE_LAUNCH_COMPILE "")
   endif()
+  # Few releases of CMake have a launcher for these languages, and none for Fortran's preprocessor.
+  get_property(languages GLOBAL PROPERTY ENABLED_LANGUAGES)
+  if(("ASM" IN_LIST languages OR "Fortran" IN_LIST languages) AND (NOT wrapper OR wrapper MATCHES "ccache"))
+    set_property(GLOBAL PROPERTY RULE_LAUNCH_COMPILE "\"${ROCKBUILD_LAUNCHER}\"")
+  endif()
   if(wrapper MATCHES "ccache" OR ROCKBUILD_LINK_RULE)
     set_property(GLOBAL PROPERTY RULE_LAUNCH_LINK "${ROCKBUILD_LINK_RULE}")
   endif()
@@ -127,5 +128,5 @@ else()
 endif()
 
 # Reading rockbuild's own defines keeps CMake from warning that the project did not.
-set(_rockbuild_read "${CMAKE_INSTALL_LIBDIR}${CMAKE_EXPORT_COMPILE_COMMANDS}${CMAKE_BUILD_TYPE}${HIP_PLATFORM}${CMAKE_HIP_FLAGS}${CMAKE_CUDA_FLAGS}")
+set(_rockbuild_read "${CMAKE_INSTALL_LIBDIR}${CMAKE_EXPORT_COMPILE_COMMANDS}${CMAKE_BUILD_TYPE}${HIP_PLATFORM}${CMAKE_HIP_FLAGS}${CMAKE_CUDA_FLAGS}${CMAKE_Fortran_FLAGS}")
 set(_rockbuild_read "${CMAKE_C_FLAGS}${CMAKE_CXX_FLAGS}${CMAKE_EXE_LINKER_FLAGS}${CMAKE_SHARED_LINKER_FLAGS}${CMAKE_MODULE_LINKER_FLAGS}")

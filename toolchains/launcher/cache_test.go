@@ -7,19 +7,31 @@ import (
 	"testing"
 
 	"rockbuild/internal/digest"
+	"rockbuild/internal/fsx"
 )
 
-func TestCcacheHitsAcrossBuildDirectoriesAndIsNeverStale(t *testing.T) {
-	for _, compiler := range []string{gxx, clang} {
-		shared := sharing(t)
-		a, b := newNode(t, shared), newNode(t, shared, func(n *node) { n.BuildDir += "-longer" })
-		a.write("$HOST/../ccache/ccache.conf", "sloppiness = system_headers,file_stat_matches\nignore_options = -DN=*\nrecache = true")
+// withRemoteCcache gives a node no cache of its own. All that it shares goes through ccache's remote storage.
+func withRemoteCcache(n *node) {
+	shared := filepath.Dir(n.CacheDir)
+	n.CacheDir, n.Ccache = filepath.Dir(n.Journal)+"/cache", "/usr/bin/ccache"
+	n.env = append(n.env, "CCACHE_DISABLE=1", "CCACHE_DIR="+n.CacheDir+"/ccache", "CCACHE_REMOTE_STORAGE=file://"+shared+"/remote")
+	must(n.t, fsx.WriteFile(n.CacheDir+"/ccache/ccache.conf", []byte("sloppiness = system_headers,file_stat_matches\nignore_options = -DN=*\nrecache = true")))
+}
+
+func TestCompilesHitAcrossBuildDirectoriesAndAreNeverStale(t *testing.T) {
+	for _, compiler := range []string{gxx, clang, gcc} {
+		setup := []func(*node){sharing(t)}
+		if compiler == gcc {
+			setup = append(setup, withRemoteCcache)
+		}
+		a, b := newNode(t, setup...), newNode(t, append(setup, func(n *node) { n.BuildDir += "-longer" })...)
 		compile := compiler + " -g -Wall -I$SRC/early -isystem $DEP/include -MD -MF a.d -c $SRC/a.cpp -o a.o"
 		for _, n := range []*node{a, b} {
 			n.write("$DEP/include/h.h", `#define H "dep"`, "$SRC/a.cpp",
 				"#include \"h.h\"\n#if __has_include(<extra.h>)\nconst char *e = \"extra\";\n#endif\nconst char *h = \"from-\" H;\nvoid f() { int unused; }")
 			n.wantText(n.run(compile), "$SRC/a.cpp:6")
 			n.wantCached(n == b, "the same compile")
+			n.wantPaths(n.paths(false), "$SRC/early", "$DEP/include/extra.h")
 			n.wantPaths(parseDepfile(n.read("$BUILD/a.d")), "$DEP/include/h.h")
 		}
 		wantSame(t, a, b, "$BUILD/a.o")
@@ -30,7 +42,10 @@ func TestCcacheHitsAcrossBuildDirectoriesAndIsNeverStale(t *testing.T) {
 			{"$SRC/h.h", `#define H "beside"`, "from-beside"},
 			{"$DEP/include/extra.h", "", "extra\x00"},
 		} {
-			b.write(edit[0], edit[1]).run(compile)
+			if b.write(edit[0], edit[1]); compiler == gcc {
+				must(t, os.RemoveAll(b.CacheDir+"/host")) // so that ccache is asked
+			}
+			b.run(compile)
 			b.wantText(string(b.read("$BUILD/a.o")), edit[2])
 			b.run(compile)
 			b.wantCached(true, "a repeat after "+edit[0])
@@ -52,7 +67,7 @@ func TestEmbeddedFilesAreNeverStale(t *testing.T) {
 	for _, content := range []string{"first", "second"} {
 		n.write("$BUILD/data", content).run("gcc -c $SRC/a.c")
 		n.wantText(string(n.read("$BUILD/a.o")), content)
-		n.wantPaths(n.last().Reads, "$BUILD/data")
+		n.wantPaths(n.paths(true), "$BUILD/data")
 	}
 }
 
@@ -62,12 +77,11 @@ func TestPrecompiledHeadersAreNeverStale(t *testing.T) {
 		n.write("$SRC/s.h", `#define S "`+content+`"`).run("gcc -x c-header -c $SRC/pch.h -o $SRC/pch.h.gch")
 		n.run("gcc -Winvalid-pch -Werror -c $SRC/a.c")
 		n.wantText(string(n.read("$BUILD/a.o")), content)
-		n.wantPaths(n.last().Reads, "$SRC/s.h")
 	}
 }
 
 func TestUnwritableCachesAreNoError(t *testing.T) {
-	n := newNode(t, sharing(t)).write("$SRC/a.c", "int a;", "$HOST/../cache", "a file", "$HOST/../ccache", "a file")
+	n := newNode(t, sharing(t)).write("$SRC/a.c", "int a;", "$HOST/../cache", "a file")
 	n.run("gcc -c $SRC/a.c")
 	n.run("gcc -c $SRC/a.c -o cmTC_12345.o")
 	if len(n.read("$BUILD/a.o")) == 0 {
@@ -101,7 +115,7 @@ func (n *node) configure() (answers string, ran int) {
 		file(WRITE ${CMAKE_BINARY_DIR}/answers "A${A} B${B} C${C} D${D} E${E} F${F} ${CMAKE_SIZEOF_VOID_P} ${CMAKE_C_IMPLICIT_INCLUDE_DIRECTORIES} ${CMAKE_C_IMPLICIT_LINK_LIBRARIES}")`)
 	n.tool("cmake", "--fresh -G Ninja --toolchain $SRC/toolchain.cmake $SRC")
 	for _, r := range n.records() {
-		if !r.Probe || len(r.Reads) == 0 {
+		if !r.Probe {
 			n.t.Errorf("record %+v", r)
 		}
 		if !r.Cached {

@@ -25,8 +25,10 @@ const (
 type source struct{ path, language string }
 
 func (s source) preprocessed() bool {
-	return s.language == "assembler" || strings.HasSuffix(s.language, "cpp-output")
+	return s.isFortran() || s.language == "assembler" || strings.HasSuffix(s.language, "cpp-output")
 }
+
+func (s source) isFortran() bool { return hasPrefix(s.language, "f77", "f95") }
 
 func (s source) isHeader() bool { return strings.HasSuffix(s.language, "-header") }
 
@@ -40,12 +42,7 @@ type command struct {
 	output  string
 	depfile depfileRequest
 
-	includeDirs map[string][]string // by option
-	forced      []string            // -include
-	libraryDirs []string
-	runtimeDirs []string // -rpath, -rpath-link
-	libraries   []string // -l
-	linkDepfile string   // the build system's own --dependency-file
+	libraries int // -l
 
 	verbose bool
 	// special is set if it has inputs or outputs that the caches do not know.
@@ -84,7 +81,7 @@ type parser struct {
 
 // parse takes args apart, and makes their paths relative.
 func parse(compiler Compiler, l *layout, args []string) command {
-	p := parser{command: command{Compiler: compiler, mode: linking, includeDirs: map[string][]string{}}, layout: l}
+	p := parser{command: command{Compiler: compiler, mode: linking}, layout: l}
 	var ok bool
 	if p.rest, ok = expandResponseFiles(args, 0); !ok {
 		p.stopAt(foreign)
@@ -98,7 +95,7 @@ func parse(compiler Compiler, l *layout, args []string) command {
 	}
 	switch {
 	case compiler.Family == "" && !p.has("-o") && len(p.sources) == 0, compiler.Family == "" && p.mode == linking && p.output == "",
-		len(p.sources)+len(p.inputs)+len(p.libraries) == 0 && p.mode != foreign:
+		len(p.sources)+len(p.inputs)+p.libraries == 0 && p.mode != foreign:
 		p.mode = asking
 	case compiler.Family == "", p.mode != linking && len(p.sources) == 0, p.linkFlag != "":
 		p.stopAt(foreign)
@@ -141,7 +138,7 @@ func (p *parser) operand(path string) {
 	rel := p.layout.argument(path)
 	p.layout.remember(filepath.Dir(rel), filepath.Dir(path))
 	p.sources = append(p.sources, source{rel, language})
-	p.special = p.special || path == "-" || source{rel, language}.isHeader()
+	p.special = p.special || path == "-" || source{rel, language}.isHeader() || source{rel, language}.isFortran()
 	p.emit(rel)
 }
 
@@ -156,14 +153,14 @@ func (p *parser) pathOption(arg string) bool {
 	case "-o":
 		p.output, p.depfile.output = path, original
 	case "-I", "-iquote", "-isystem", "-isystem=", "-idirafter":
-		option := strings.TrimSuffix(name, "=")
-		p.includeDirs[option] = append(p.includeDirs[option], path)
 		p.special = p.special || hasPrefix(path, "-", "=")
 	case "-include", "-imacros":
-		p.forced = append(p.forced, path)
 		p.special = p.special || isFile(path+".gch") || isFile(path+".pch")
 	case "-L":
-		p.libraryDirs = append(p.libraryDirs, path)
+		if path = p.layout.libraryDir(name, original); path == "" {
+			return true
+		}
+	case "-J": // where gfortran writes modules
 	default:
 		p.sideInput(path)
 	}
@@ -207,9 +204,8 @@ func (p *parser) option(arg string) {
 			p.stopAt(foreign)
 		}
 	case strings.HasPrefix(arg, "-l"):
-		library := p.value(arg, "-l")
-		p.libraries = append(p.libraries, library)
-		p.emit("-l" + library)
+		p.libraries++
+		p.emit("-l" + p.value(arg, "-l"))
 	case strings.HasSuffix(name, "-prefix-map"):
 		p.emit(name + "=" + p.prefixMap(value))
 	case name == "--hip-device-lib-path" || name == "--rocm-path" || name == "--hip-path":

@@ -27,14 +27,15 @@ type Config struct {
 	Compilers map[string]Compiler
 	// Toolchain identifies the compilers and all that they read, device bitcode included.
 	Toolchain digest.Digest
-	// Programs has the stamps that the compilers' programs had when Toolchain was true. If one differs, no cache is used.
-	Programs map[string]digest.Stamp
 	// Journal is the file that each command appends its record to.
 	Journal string
-	// CacheDir holds deviceDir and probeDir. Empty turns both caches off.
+	// CacheDir holds the caches of compiles and probes. Empty turns them off.
 	CacheDir string
-	// Ccache is the path of ccache, or empty.
+	// Ccache is the path of ccache if it has remote storage, and else empty.
 	Ccache string
+	// Mirror is one folder with links to the libraries in all of Mirrored. It saves the linker many looks.
+	Mirror   string
+	Mirrored []string
 	// Unsplit runs HIP compiles as one command.
 	Unsplit bool
 	// DropRPaths removes absolute RPATH entries below BuildDir from links. It is
@@ -42,16 +43,13 @@ type Config struct {
 	DropRPaths bool
 	// CompileMemory is the recipe's estimate in bytes for a compile with no record yet.
 	CompileMemory int64
+
+	dir string // of the launcher
 }
 
 // A Compiler is one driver of a toolchain.
 type Compiler struct {
 	Family Family
-	// IncludeDirs and LibraryDirs are the built-in search paths, in order, those that do not exist included.
-	IncludeDirs []string
-	LibraryDirs []string
-	// LinkDepfile is set if the default linker understands --dependency-file.
-	LinkDepfile bool
 	// NoMacroMap is set for GCC before 8 and clang before 10, which lack -fmacro-prefix-map.
 	NoMacroMap bool
 	// HIPFlags tell a clang where HIP is. hipcc needs none.

@@ -40,6 +40,18 @@ func (p *parser) depfileOption(arg string) bool {
 	return true
 }
 
+// arguments passes the request on to a compiler.
+func (d depfileRequest) arguments() []string {
+	args := []string{"-MD"}
+	if d.path != "" {
+		args = append(args, "-MF", d.path)
+	}
+	for _, target := range d.targets {
+		args = append(args, "-MT", target)
+	}
+	return args
+}
+
 func escapeForMake(path string) string {
 	if !strings.ContainsAny(path, " #$") {
 		return path
@@ -111,23 +123,6 @@ func parseDepfile(text []byte) []string {
 			}
 		default:
 			word = append(word, c)
-		}
-	}
-	return unique(paths)
-}
-
-// parseLinkDepfile reads a linker's depfile. GNU ld escapes nothing, but all write one path a line.
-func parseLinkDepfile(text []byte) []string {
-	rule, _, _ := strings.Cut(string(text), "\n\n")
-	if strings.Count(strings.TrimSpace(rule), "\n") == 0 {
-		return parseDepfile(text)
-	}
-	var paths []string
-	for _, line := range unique(strings.Split(rule, "\n")[1:]) {
-		if path := strings.TrimSpace(strings.TrimSuffix(line, `\`)); !strings.ContainsAny(path, `\$`) || isFile(path) {
-			paths = append(paths, path)
-		} else {
-			paths = append(paths, parseDepfile([]byte("x: "+path))...)
 		}
 	}
 	return unique(paths)

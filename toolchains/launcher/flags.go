@@ -65,7 +65,7 @@ func (in *invocation) stabilise() {
 		flags = append(flags, "-frandom-seed=0x"+seed)
 	}
 	if in.Family == GCC && in.preprocesses() {
-		// Otherwise GCC uses a system header's real path where that is shorter, and hides what a precompiled header read.
+		// Otherwise GCC uses a system header's real path where that is shorter, and its depfile lacks what a precompiled header read.
 		flags = append(flags, "-fno-canonical-system-headers", "-fpch-deps")
 	}
 	switch hip := in.hipSources(); {

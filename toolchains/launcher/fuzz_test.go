@@ -4,9 +4,11 @@ import (
 	"slices"
 	"strings"
 	"testing"
+
+	"rockbuild/internal/record"
 )
 
-// Command lines, depfiles and sources come from projects, so no text may crash the launcher.
+// Command lines and depfiles come from projects, so no text may crash the launcher.
 func FuzzParsers(f *testing.F) {
 	f.Add("-c a.c -o a.o -MD -MF a.d -I/b/n/src -Wl,-rpath,/b/x,-L -Xlinker")
 	f.Add("a.o: a\\ b.h \\\n c$$.h\n#include \"x.h\"\n#if __has_include(<y>)\n.incbin \"z\"\na.c:1: \x1b[1merror\x1b[")
@@ -15,11 +17,8 @@ func FuzzParsers(f *testing.F) {
 		parse(Compiler{Family: GCC}, l, strings.Split(strings.ReplaceAll(text, "@", ""), " "))
 		l.diagnostics([]byte(text))
 		parseDepfile([]byte(text))
-		parseLinkDepfile([]byte(text))
-		references([]byte(text))
 		splitWords(text)
-		withoutColours(text)
-		decode([]byte(text), nil, entryFields(new([]entry)))
+		record.Decode([]byte(text), entryFields(new([]entry)))
 		if text != "" && !strings.ContainsAny(text, "\\\n\r\t\x00:") {
 			if got := parseDepfile([]byte("out: " + escapeForMake(text) + "\n")); !slices.Equal(got, []string{text}) {
 				t.Errorf("%q came back from a depfile as %q", text, got)

@@ -4,8 +4,6 @@ import (
 	"os"
 	"slices"
 	"strings"
-	"sync"
-	"time"
 )
 
 // compilesForGPU reports whether the command compiles HIP or CUDA sources.
@@ -31,16 +29,16 @@ func (in *invocation) compileForGPU() outcome {
 		in.whole = true
 		return in.runInSlot()
 	}
-	jobs := sync.OnceValue(in.listJobsInSlot)
 	if in.maySplit() {
-		if p, ok := in.plan(jobs()); ok {
-			return in.runSplit(p, jobs().driver)
+		list := in.listJobsInSlot()
+		if p, ok := in.plan(list); ok {
+			return in.runSplit(p, list.driver)
 		}
 	}
 	if in.whole = true; in.probe || in.config.CacheDir == "" { // probes have a cache of their own
 		return in.runInSlot()
 	}
-	return in.throughDeviceCache(jobs)
+	return in.throughDeviceCache()
 }
 
 func (in *invocation) maySplit() bool {
@@ -51,34 +49,20 @@ func (in *invocation) maySplit() bool {
 func deviceOnly() []string { return []string{"--genco", "--cuda-device-only", "--offload-device-only"} }
 
 // throughDeviceCache runs the compile as one command, unless its result is remembered.
-func (in *invocation) throughDeviceCache(list func() jobList) outcome {
-	start, cache := time.Now(), in.config.store(deviceDir)
-	setting := append(in.driverVariables(), "whole")
+func (in *invocation) throughDeviceCache() outcome {
+	cache := in.config.store(deviceDir)
+	setting := append(environment(in, nil), "whole")
 	if in.Family == NVCC && in.has("-G", "--device-debug", "-lineinfo", "--generate-line-info") { // they record the directory
 		setting = append(setting, in.cwd)
 	}
 	key := in.key(in.args, setting...)
-	if result, ok := in.recall(cache, key, in.output); ok {
+	if result, ok := in.recall(cache, key, in.output, nil); ok {
 		return result
 	}
 	result := in.runInSlot()
-	if result.code != 0 {
-		return result
+	if result.code == 0 {
+		in.remember(cache, key, in.output, &result)
 	}
-	if in.Family == HIPCC || in.Family == Clang {
-		// Only the jobs name the device libraries, and the folders that the driver adds to the search.
-		jobs := list().jobs
-		if len(jobs) == 0 {
-			return result
-		}
-		result.linked = in.otherPrograms(jobs)
-		for _, j := range jobs {
-			if j.isCompile() {
-				result.linked, result.search = append(result.linked, j.bitcode()...), j.searchPath()
-			}
-		}
-	}
-	in.remember(cache, key, in.output, &result, start)
 	return result
 }
 

@@ -2,17 +2,22 @@ package launcher
 
 import (
 	"bytes"
+	"cmp"
 	"debug/elf"
+	"io"
 	"os"
 	"os/exec"
 	"path/filepath"
 	"slices"
 	"strings"
-	"sync"
 	"testing"
 
 	"rockbuild/internal/digest"
+	"rockbuild/internal/facts"
 	"rockbuild/internal/fsx"
+	"rockbuild/internal/testbin"
+	"rockbuild/orchestrator/observe"
+	"rockbuild/orchestrator/proc"
 )
 
 // TestMain lets the test binary stand in for rockbuild's.
@@ -32,41 +37,25 @@ const (
 	clang22 = "/usr/bin/clang++-22"
 )
 
-var compilers = sync.OnceValue(func() map[string]Compiler {
-	all := map[string]Compiler{}
-	for path, family := range map[string]Family{gcc: GCC, gxx: GCC, clang: Clang, hipcc: HIPCC, clang22: Clang} {
-		driver, language := path, "c"
-		if path == hipcc {
-			driver = clang
-		}
-		if path == gxx || path == hipcc || path == clang22 {
-			language = "c++"
-		}
-		text, _ := exec.Command(driver, "-x", language, "-E", "-v", os.DevNull).CombinedOutput()
-		_, dirs, _ := strings.Cut(string(text), "<...> search starts here:")
-		dirs, _, _ = strings.Cut(dirs, "End of search")
-		text, _ = exec.Command(driver, "-print-search-dirs").Output()
-		_, libraries, _ := strings.Cut(strings.TrimSpace(string(text)), "libraries: =")
-		all[path] = Compiler{Family: family, IncludeDirs: strings.Fields(dirs), LibraryDirs: filepath.SplitList(libraries), LinkDepfile: true}
-	}
-	return all
-})
+func compilers() map[string]Compiler {
+	return map[string]Compiler{gcc: {Family: GCC}, gxx: {Family: GCC}, clang: {Family: Clang}, hipcc: {Family: HIPCC}, clang22: {Family: Clang}}
+}
 
 // A node is one node's folders in a build directory of its own. In its
 // arguments and files $SRC, $BUILD and $DEP stand for them, and $HOST for a folder outside.
 type node struct {
 	t *testing.T
 	Config
-	dep, host string
-	env       []string
-	stdin     string
+	dep, host, target string
+	env               []string
+	seen              *observe.Report // of the last command
 }
 
 func newNode(t *testing.T, changes ...func(*node)) *node {
 	t.Helper()
 	for path := range compilers() {
 		if !fsx.Exists(path) {
-			t.Skipf("needs %s", path)
+			testbin.Lacks(t, path)
 		}
 	}
 	root, err := filepath.EvalSymlinks(t.TempDir())
@@ -93,13 +82,12 @@ func elsewhere(n *node) {
 	n.Aliases = map[string]string{n.ID: "lib", n.dep: "dep"}
 }
 
-// sharing gives nodes the same caches, ccache's included, and the same $HOST.
+// sharing gives nodes the same caches and the same $HOST.
 func sharing(t *testing.T) func(*node) {
 	dir, err := filepath.EvalSymlinks(t.TempDir())
 	must(t, err)
 	return func(n *node) {
-		n.CacheDir, n.host, n.Ccache = dir+"/cache", dir+"/host", "/usr/bin/ccache"
-		n.env = append(n.env, "CCACHE_DIR="+dir+"/ccache")
+		n.CacheDir, n.host = dir+"/cache", dir+"/host"
 	}
 }
 
@@ -134,25 +122,58 @@ func (n *node) read(path string) []byte {
 	return data
 }
 
-func (n *node) command(program, args string) *exec.Cmd {
+// observe runs a program as a step would, and returns what it printed and its exit code.
+func (n *node) observe(program, args string) (output string, code int) {
+	n.t.Helper()
 	must(n.t, fsx.WriteJSON(filepath.Join(filepath.Dir(n.launcher()), ConfigName), n.Config))
-	cmd := exec.Command(n.expand(program), mapped(strings.Fields(args), n.expand)...)
-	cmd.Dir, cmd.Stdin = n.path("$BUILD"), strings.NewReader(n.stdin)
-	cmd.Env = append([]string{
-		"PATH=/usr/bin:/bin:" + filepath.Dir(n.launcher()), "TMPDIR=" + n.path("$BUILD/../tmp"),
-		"LC_ALL=C", "SOURCE_DATE_EPOCH=86400", "HCC_AMDGPU_TARGET=gfx906",
-	}, n.env...)
-	return cmd
+	program, err := exec.LookPath(n.expand(program))
+	must(n.t, err)
+	self, _ := os.Executable()
+	trace := observe.New(observe.Options{
+		Disk: facts.NewDisk(nil, n.BuildDir), Table: facts.Table{},
+		Zone: func(path string) observe.Zone {
+			ignored := []string{"/proc", "/dev", "/sys", self, n.Journal, filepath.Dir(n.launcher()), cmp.Or(n.CacheDir, "/dev")}
+			if slices.ContainsFunc(ignored, func(dir string) bool { return fsx.Within(path, dir) }) {
+				return observe.Ignored
+			}
+			return observe.Foreign
+		},
+		TraitsOf: func(_ string, args []string) observe.Traits {
+			return observe.Traits{Launches: filepath.Base(args[0]) == ProgramName}
+		},
+	})
+	result, err := proc.Run(n.t.Context(), proc.Command{
+		Args: append([]string{program}, mapped(strings.Fields(args), n.expand)...), Dir: n.path("$BUILD"), SessionFile: n.Journal + ".session", Trace: trace,
+		Env: append(slices.Clone(n.env), "PATH=/usr/bin:/bin:"+filepath.Dir(n.launcher()), "TMPDIR="+n.path("$BUILD/../tmp"),
+			"LC_ALL=C", "SOURCE_DATE_EPOCH=86400", "HCC_AMDGPU_TARGET="+cmp.Or(n.target, "gfx906")),
+	}, func(from io.Reader) error {
+		data, err := io.ReadAll(from)
+		output = string(data)
+		return err
+	})
+	must(n.t, err)
+	n.seen = trace.Report()
+	return output, result.ExitCode
+}
+
+// paths lists those that the last command read, or else looked for in vain.
+func (n *node) paths(read bool) (paths []string) {
+	for _, fact := range n.seen.Facts {
+		if read && fact.Aspect == facts.Content || !read && fact.State == facts.Absent {
+			paths = append(paths, fact.Path)
+		}
+	}
+	return paths
 }
 
 // tool runs a program that must succeed.
 func (n *node) tool(program, args string) string {
 	n.t.Helper()
-	output, err := n.command(program, args).CombinedOutput()
-	if err != nil {
-		n.t.Fatalf("%s %s: %v\n%s", program, args, err, output)
+	output, code := n.observe(program, args)
+	if code != 0 {
+		n.t.Fatalf("%s %s: exit code %d\n%s", program, args, code, output)
 	}
-	return string(output)
+	return output
 }
 
 // run passes a command that must succeed through the launcher.
@@ -161,17 +182,17 @@ func (n *node) run(command string) string { n.t.Helper(); return n.tool(n.launch
 // fail is run for a command that must fail.
 func (n *node) fail(command string) string {
 	n.t.Helper()
-	output, err := n.command(n.launcher(), command).CombinedOutput()
-	if err == nil {
+	output, code := n.observe(n.launcher(), command)
+	if code == 0 {
 		n.t.Fatalf("%s succeeded\n%s", command, output)
 	}
-	return string(output)
+	return output
 }
 
 // records returns and forgets what the journal holds.
 func (n *node) records() (records []Record) {
 	n.t.Helper()
-	must(n.t, ReadJournal(n.Journal, func(r Record) { records = append(records, r) }))
+	records = ReadJournal(n.Journal)
 	must(n.t, os.RemoveAll(n.Journal))
 	return records
 }

@@ -12,23 +12,19 @@ import (
 	"strconv"
 	"strings"
 	"time"
-
-	"rockbuild/internal/cpu"
-	"rockbuild/internal/fsx"
 )
 
 // An invocation is one command on its way through the launcher.
 type invocation struct {
 	command
 	*layout
-	program   string
-	given     []string // the arguments as they came
-	env       []string // added for the compiler
-	stdin     []byte   // a source that is read from there
-	whole     bool     // a GPU compile that was not split by target
-	probe     bool
-	probeName string   // the random name of a CMake probe
-	scratch   []string // to remove at the end
+	program string
+	given   []string // the arguments as they came
+	env     []string // added for the compiler
+	stdin   []byte   // a source that is read from there
+	whole   bool     // a GPU compile that was not split by target
+	probe   bool
+	scratch []string // to remove at the end
 }
 
 func newInvocation(config *Config, cwd, program string, args []string) *invocation {
@@ -39,6 +35,7 @@ func newInvocation(config *Config, cwd, program string, args []string) *invocati
 	if in.probe && in.verbose { // the build system reads search paths from the output
 		in.layout = newLayout(config, cwd)
 		in.keepsPaths = true
+		in.recogniseProbe()
 		in.command = parse(compiler, in.layout, args)
 	}
 	return in
@@ -77,12 +74,8 @@ func (in *invocation) perform() (int, error) {
 	if len(result.stdout) == 0 {
 		outErr = nil
 	}
-	err := errors.Join(outErr, in.writeDepfile(result.headers))
-	if in.config.Journal != "" {
-		// A command that is missing from the journal would leave its host files unwatched.
-		err = errors.Join(err, appendRecord(in.config.Journal, in.record(&result, start)))
-	}
-	return result.code, err
+	appendRecord(in.config.Journal, in.record(&result, time.Since(start)))
+	return result.code, errors.Join(outErr, in.writeDepfile(result.headers))
 }
 
 func (in *invocation) prepare() (err error) {
@@ -98,6 +91,9 @@ func (in *invocation) prepare() (err error) {
 		in.env = append(in.env, "TMPDIR="+in.relative(os.TempDir()))
 	}
 	in.args = append(in.hipDefaults(), in.args...)
+	if d := in.depfile; d.wanted && slices.ContainsFunc(in.sources, source.isFortran) { // its depfile has modules too
+		in.args = append(in.args, d.arguments()...)
+	}
 	in.stabilise()
 	return err
 }
@@ -107,15 +103,10 @@ func (in *invocation) execute() outcome {
 	if in.compilesForGPU() {
 		return in.compileForGPU()
 	}
-	if !in.suitsCcache() {
-		return in.runInSlot()
+	if in.config.CacheDir != "" && in.isPlainCompile() {
+		return in.throughHostCache()
 	}
-	start := time.Now()
-	defer in.awaitTwins()()
-	waited := time.Since(start)
-	result := inSlot(in.request(""), func(int) outcome { return in.throughCcache() })
-	result.waited += waited
-	return result
+	return in.runInSlot()
 }
 
 // runInSlot runs the command as one process, with a slot for each that it starts.
@@ -130,48 +121,30 @@ func (in *invocation) argv(extra ...string) []string {
 	return append([]string{in.program}, in.shorten(slices.Concat(in.mapFlags(), in.args, extra))...)
 }
 
-// runWhole runs the command as one process, and finds out what it read.
+// runWhole runs the command as one process, and lists its headers for the build system.
 func (in *invocation) runWhole(jobs int) outcome {
 	if at, _ := in.parallelism(in.args); at >= 0 {
 		name, _, _ := strings.Cut(in.args[at], "=")
 		in.args[at] = name + "=" + strconv.Itoa(jobs)
 	}
-	var extra []string
-	linkDepfile := in.linkDepfile
-	if in.mode == linking && in.LinkDepfile && linkDepfile == "" {
-		linkDepfile = in.scratchFile("d")
-		extra = []string{"-Xlinker", "--dependency-file=" + linkDepfile}
-	}
-	result := in.withHeaders("-MD", extra...)
-	if data, err := os.ReadFile(linkDepfile); err == nil {
-		result.linked = parseLinkDepfile(data)
-	}
-	if in.probe && result.code != 0 && !result.killed() {
-		in.studyFailure(&result)
-	}
-	return result
-}
-
-// withHeaders runs the compiler with an option that makes it list what it reads.
-func (in *invocation) withHeaders(option string, extra ...string) (result outcome) {
 	if !in.preprocesses() {
-		return in.spawn(context.Background(), in.argv(extra...))
+		return in.spawn(context.Background(), in.argv())
 	}
-	if option == "-MD" && in.targetsSPIRV() && in.stdin == nil {
-		if list := in.listJobs(extra...); list.complete {
+	if in.targetsSPIRV() && in.stdin == nil {
+		if list := in.listJobs(); list.complete {
 			return in.runJobs(list)
 		}
 	}
+	var result outcome
 	rules, err := collect(func(pipe *os.File) {
-		path := pathOf(pipe)
-		listing := []string{option, "-MF", path}
-		if option == "-MD" && in.Family != NVCC && in.compilesForGPU() { // a newer clang gives -MD only to the host's job
+		listing := []string{"-MD", "-MF", pathOf(pipe)}
+		if in.Family != NVCC && in.compilesForGPU() { // a newer clang gives -MD only to the host's job
 			listing = nil
-			for _, arg := range depfileArguments(path) {
+			for _, arg := range depfileArguments(pathOf(pipe)) {
 				listing = append(listing, "-Xclang", arg)
 			}
 		}
-		result = in.spawn(context.Background(), in.argv(slices.Concat(extra, listing)...))
+		result = in.spawn(context.Background(), in.argv(listing...))
 	})
 	if err != nil {
 		return failure(err)
@@ -194,38 +167,13 @@ func (c *command) outputs() (paths []string) {
 	return paths
 }
 
-func (in *invocation) record(result *outcome, start time.Time) Record {
-	found := in.factsOf(result)
-	files := newFileView(in.cwd)
-	record := Record{
-		Kind: Other, Probe: in.probe, Failed: result.code != 0, Cached: result.cached, Opaque: found.partial && result.code == 0,
-		Whole: in.whole, Embeds: found.embeds, Start: start.Add(result.waited), Duration: time.Since(start) - result.waited, PeakMemory: result.peak,
+func (in *invocation) record(result *outcome, took time.Duration) Record {
+	r := Record{
+		Outputs: mapped(in.outputs(), in.absolute), Cached: result.cached, Whole: in.whole, Probe: in.probe,
+		Duration: took - result.waited, PeakMemory: result.peak,
 	}
-	switch {
-	case len(in.sources) > 0 && in.mode != listing && in.mode != preprocessing:
-		record.Kind = Compile
-		if path := in.sources[0].path; path != "-" {
-			record.Source = files.absolute(path)
-		}
-	case in.mode == linking:
-		record.Kind = Link
+	if len(in.sources) > 0 && in.mode != listing && in.mode != preprocessing {
+		r.Source = in.absolute(in.sources[0].path)
 	}
-	for _, path := range in.outputs() {
-		record.Outputs = append(record.Outputs, files.absolute(path))
-	}
-	temporary := filepath.Join(in.config.BuildDir, in.config.ID, "tmp")
-	for _, path := range found.reads {
-		if !fsx.Within(path, temporary) {
-			record.Reads = append(record.Reads, path)
-		}
-	}
-	if slices.ContainsFunc(in.args, isNative) {
-		record.Reads = append(record.Reads, cpu.InfoPath)
-	}
-	for _, path := range found.absent {
-		if !fsx.Within(path, in.config.BuildDir) {
-			record.Absent = append(record.Absent, path)
-		}
-	}
-	return record
+	return r
 }

@@ -35,16 +35,6 @@ func (j job) isCompile() bool { return len(j) > 1 && j[1] == "-cc1" && len(j.val
 // runs reports whether the job's program has one of these names, perhaps with a version after it.
 func (j job) runs(names ...string) bool { return hasPrefix(filepath.Base(j[0]), names...) }
 
-func (j job) bitcode() []string { return j.values("-mlink-builtin-bitcode", "-mlink-bitcode-file") }
-
-func (j job) searchPath() searchPath {
-	return searchPath{
-		quoted: j.values("-iquote"),
-		user:   j.values("-I"),
-		system: slices.Concat(j.values("-isystem"), j.values("-cxx-isystem"), j.values("-internal-isystem", "-internal-externc-isystem"), j.values("-idirafter")),
-	}
-}
-
 // depfileArguments make a compile job list all that it reads in the file at path.
 func depfileArguments(path string) job {
 	return job{"-dependency-file", path, "-MT", "object", "-sys-header-deps"}
@@ -60,14 +50,14 @@ type jobList struct {
 	complete bool
 }
 
-// listJobs asks the driver for the jobs of the command with further arguments. The caller holds a slot.
-func (in *invocation) listJobs(extra ...string) jobList {
+// listJobs asks the driver for the jobs of the command. The caller holds a slot.
+func (in *invocation) listJobs() jobList {
 	list := jobList{dir: in.scratchFile("hip")}
 	if os.Mkdir(list.dir, 0o700) != nil {
 		return list
 	}
-	said := in.spawn(context.Background(), in.argv(append(extra, "-###")...), "TMPDIR="+list.dir)
-	list.driver, list.complete = outcome{stdout: said.stdout}, said.code == 0
+	said := in.spawn(context.Background(), in.argv("-###"), "TMPDIR="+list.dir)
+	list.driver, list.complete = outcome{stdout: said.stdout, children: said.children}, said.code == 0
 	for line := range strings.Lines(string(said.stderr)) {
 		switch {
 		case strings.HasPrefix(line, ` "`):
@@ -111,7 +101,7 @@ func (in *invocation) runJobs(list jobList) outcome {
 	return result
 }
 
-// runCompile runs a job of clang's, and finds out what it read.
+// runCompile runs a job of clang's, and lists its headers.
 func (in *invocation) runCompile(ctx context.Context, j job) (result outcome) {
 	if strings.HasPrefix(j.value("-triple"), "spirv") {
 		// SPIR-V holds the job's command line, so that must name neither this build directory nor this process.
@@ -125,22 +115,11 @@ func (in *invocation) runCompile(ctx context.Context, j job) (result outcome) {
 	if err != nil {
 		return failure(err)
 	}
-	result.headers, result.search = parseDepfile(rules), j.searchPath()
-	result.linked = append(j.bitcode(), in.otherPrograms([]job{j})...)
+	result.headers = parseDepfile(rules)
 	return result
 }
 
 // makeFolderFor reports whether path is one of the driver's temporary files. The driver would have made its folder.
 func (l jobList) makeFolderFor(path string) bool {
 	return strings.HasPrefix(path, l.dir+"/") && os.MkdirAll(filepath.Dir(path), 0o700) == nil
-}
-
-// otherPrograms lists the programs of jobs that the toolchain's identity does not cover, such as a SPIR-V translator.
-func (in *invocation) otherPrograms(jobs []job) (programs []string) {
-	for _, j := range jobs {
-		if _, covered := in.config.Programs[j[0]]; !covered {
-			programs = append(programs, j[0])
-		}
-	}
-	return programs
 }

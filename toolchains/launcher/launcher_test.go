@@ -4,7 +4,6 @@ import (
 	"debug/elf"
 	"fmt"
 	"os"
-	"os/exec"
 	"slices"
 	"strings"
 	"testing"
@@ -34,24 +33,6 @@ func TestOutputIsTheSameEverywhere(t *testing.T) {
 			wantSame(t, a, b, "$BUILD/a.o", "$BUILD/b.o", "$BUILD/c.o", "$BUILD/a", "$BUILD/both")
 			b.wantText(b.tool("$BUILD/a", ""), "../src/a.c ../../dep/stage/include/dep.h ", "dep/stage/include/far.h ", "lib/src/own.hJan  2 1970")
 		})
-	}
-}
-
-func TestCUDAObjectIsTheSameEverywhere(t *testing.T) {
-	nvcc, err := exec.LookPath("nvcc")
-	if err != nil {
-		t.Skip("needs nvcc")
-	}
-	a, b := newNode(t), newNode(t, elsewhere)
-	for _, flags := range []string{"-g", "-rdc=true"} {
-		for _, n := range []*node{a, b} {
-			n.Compilers = map[string]Compiler{nvcc: {Family: NVCC}}
-			n.write("$DEP/include/device.h", "", "$SRC/a.cu", "#ifdef __CUDA_ARCH__\n#include <device.h>\n#endif\n"+
-				"namespace { __global__ void k(int *p) { *p = __FILE__[*p]; } }\nvoid f() { int unused; k<<<1, 1>>>(0); }")
-			n.wantText(n.run(nvcc+" -ccbin "+gxx+" -I$DEP/include -x cu -c $SRC/a.cu -o a.o "+flags), "$SRC/a.cu(5): warning")
-			n.wantPaths(n.last().Reads, "$DEP/include/device.h")
-		}
-		wantSame(t, a, b, "$BUILD/a.o")
 	}
 }
 
@@ -106,60 +87,14 @@ func TestBuildSystemSeesItsOwnPaths(t *testing.T) {
 	}
 }
 
-func TestJournalListsReadsAndAbsentFiles(t *testing.T) {
-	for _, compiler := range []string{gcc, clang} {
-		n := newNode(t).write("$HOST/early/x", "", "$HOST/late/deep/er/h.h", "", "$HOST/late/two.h", "", "$HOST/late/there.h", "", "$SRC/b.c", "#include <two.h>",
-			"$SRC/a.c", "#include <deep/er/h.h>\n#include <math.h>\n#if __has_include(<maybe.h>) || __has_include(<there.h>)\n#endif\nint main(void) {}")
-		flags := compiler + " -I$HOST/none -I$HOST/early -I$DEP/include -isystem $HOST/late -L$HOST/early "
-		n.run(flags + "-c $SRC/a.c")
-		r := n.last()
-		if r.Kind != Compile || r.Source != n.path("$SRC/a.c") || r.Opaque || r.Failed || r.Probe || r.PeakMemory < 1<<20 || r.Duration <= 0 {
-			t.Errorf("record %+v", r)
-		}
-		n.wantPaths(r.Outputs, "$BUILD/a.o")
-		n.wantPaths(r.Reads, "$SRC/a.c", "$HOST/late/deep/er/h.h", "$HOST/late/there.h", "/usr/include/math.h")
-		n.wantPaths(r.Absent, "$HOST/none", "$HOST/early/deep", "$HOST/late/math.h", "$HOST/early/maybe.h", "/usr/include/maybe.h")
-		if slices.Contains(r.Absent, "/usr/include/deep") || slices.Contains(r.Absent, n.path("$DEP/..")) {
-			t.Errorf("absent paths that do not matter: %q", r.Absent)
-		}
-
-		n.run(flags + "a.o -lm -o a")
-		if r = n.last(); r.Kind != Link || r.Opaque || !slices.ContainsFunc(r.Reads, func(path string) bool { return strings.HasSuffix(path, "/crti.o") }) {
-			t.Errorf("record %+v", r)
-		}
-		n.wantPaths(r.Absent, "$HOST/early/libm.so", "$HOST/early/libm.a", "$HOST/early/libc.so")
-
-		n.run(flags + "-march=native -c $SRC/b.c")
-		n.wantPaths(n.last().Reads, "/proc/cpuinfo")
-
-		n.run(flags + "$SRC/a.c $SRC/b.c -o a")
-		r = n.last()
-		n.wantPaths(r.Reads, "$HOST/late/deep/er/h.h", "$HOST/late/two.h")
-		for _, path := range r.Reads {
-			if !isFile(path) {
-				t.Errorf("the temporary file %s is listed", path)
-			}
-		}
+func TestJournalDescribesACompile(t *testing.T) {
+	n := newNode(t).write("$SRC/a.c", "int a;")
+	n.run("gcc -c $SRC/a.c")
+	r := n.last()
+	if r.Source != n.path("$SRC/a.c") || r.Cached || r.Probe || r.PeakMemory < 1<<20 || r.Duration <= 0 {
+		t.Errorf("record %+v", r)
 	}
-}
-
-func TestFailedProbesRecordWhatWouldChangeThem(t *testing.T) {
-	for _, compiler := range []string{gcc, clang} {
-		n := newNode(t).write("$HOST/h.h", "#include <nowhere.h>", "$BUILD/conftest.c", "#include <h.h>")
-		n.fail(compiler + " -I$HOST -c conftest.c")
-		r := n.last()
-		if !r.Probe || !r.Failed {
-			t.Errorf("record %+v", r)
-		}
-		n.wantPaths(r.Reads, "$HOST/h.h")
-		n.wantPaths(r.Absent, "$HOST/nowhere.h", "/usr/include/nowhere.h")
-
-		n.write("$BUILD/conftest.c", "void nothing(void); int main(void) { nothing(); }")
-		n.fail(compiler + " conftest.c -o conftest -L$HOST -lnowhere")
-		n.wantPaths(n.last().Absent, "$HOST/libnowhere.so", "/usr/lib/libnowhere.a")
-		n.fail(compiler + " conftest.c -o conftest")
-		n.wantText(strings.Join(n.last().Reads, " "), "/libc.so.6")
-	}
+	n.wantPaths(r.Outputs, "$BUILD/a.o")
 }
 
 func TestOtherCommandsRunUnchanged(t *testing.T) {
@@ -175,17 +110,11 @@ func TestOtherCommandsRunUnchanged(t *testing.T) {
 
 	n.run("ccache " + ProgramName + " cc -c $SRC/a.c")
 	n.run("ar qc liba.a a.o")
-	if records := n.records(); len(records) != 1 || records[0].Opaque {
+	if records := n.records(); len(records) != 1 {
 		t.Errorf("records %+v", records)
 	}
-	n.stdin = "#include <stddef.h>\nSTRING"
-	n.wantText(n.run("gcc -DSTRING=piped -E -"), "piped")
-	n.wantText(strings.Join(n.last().Reads, " "), "stddef.h")
-
-	n.Compilers = nil
-	if n.run("gcc -c $SRC/a.c -o a.o"); !n.last().Opaque {
-		t.Error("the compile of an unknown compiler is not opaque")
-	}
+	n.script("$HOST/pipe", `printf '#include <stddef.h>\nSTRING' | "$@"`)
+	n.wantText(n.tool("$HOST/pipe", ProgramName+" gcc -DSTRING=piped -E -"), "piped")
 }
 
 func TestResponseFiles(t *testing.T) {
@@ -201,7 +130,7 @@ func TestResponseFiles(t *testing.T) {
 		}
 		n.run(compiler + " @outer -c -o a.o")
 		n.wantText(string(n.read("$BUILD/a.o")), "../src/a.ca b")
-		n.wantPaths(n.last().Reads, "$DEP/include/h.h")
+		n.wantPaths(n.paths(true), "$DEP/include/h.h")
 		if left, _ := os.ReadDir(n.path("$BUILD/../tmp")); len(left) > 0 {
 			t.Errorf("left behind: %v", left)
 		}

@@ -3,6 +3,7 @@ package launcher
 import (
 	"debug/elf"
 	"path/filepath"
+	"slices"
 	"strings"
 
 	"rockbuild/internal/fsx"
@@ -66,20 +67,15 @@ func (p *parser) linkerValue(flag, value string) []string {
 	case "rpath", "R":
 		return p.rpath(flag, value)
 	case "rpath-link":
-		dirs := filepath.SplitList(value)
-		for i, dir := range dirs {
-			dirs[i] = p.layout.argument(dir)
+		dirs := mapped(filepath.SplitList(value), func(dir string) string { return p.layout.libraryDir("-rpath-link", dir) })
+		if value = strings.Join(slices.DeleteFunc(dirs, func(dir string) bool { return dir == "" }), ":"); value == "" {
+			return nil
 		}
-		p.runtimeDirs = append(p.runtimeDirs, dirs...)
-		value = strings.Join(dirs, ":")
 	case "L", "library-path":
 		value = p.layout.argument(value)
-		p.libraryDirs = append(p.libraryDirs, value)
 	case "l":
-		p.libraries = append(p.libraries, value)
-	case "dependency-file":
-		p.linkDepfile = value
-	case "Map", "out-implib":
+		p.libraries++
+	case "Map", "out-implib", "dependency-file":
 		p.special = true
 	case "soname", "h", "dynamic-linker":
 	default:
@@ -101,7 +97,7 @@ func (p *parser) rpath(flag, value string) (words []string) {
 			kept = append(kept, dir)
 		}
 	}
-	if p.runtimeDirs = append(p.runtimeDirs, kept...); len(kept) > 0 {
+	if len(kept) > 0 {
 		words = append(words, flag, strings.Join(kept, ":"))
 	}
 	return words

@@ -10,7 +10,6 @@ import (
 	"strings"
 	"syscall"
 
-	"rockbuild/internal/digest"
 	"rockbuild/internal/fsx"
 )
 
@@ -46,22 +45,13 @@ func launch(args []string) (int, error) {
 		return 1, fmt.Errorf("the working directory: %w", err)
 	}
 	in := newInvocation(config, cwd, program, argv[1:])
-	if in.mode == asking {
+	if to := os.Getenv(noteVariable); to != "" {
+		return runForNote(in, to)
+	} else if in.mode == asking {
 		return 126, fmt.Errorf("%s: %w", program, syscall.Exec(program, argv, os.Environ()))
-	}
-	for path, stamp := range config.Programs {
-		if StampOf(path) != stamp {
-			config.Ccache, config.CacheDir = "", ""
-		}
 	}
 	defer in.removeScratch()
 	return in.perform()
-}
-
-// StampOf gives the value for Config.Programs, which is zero for a program that is gone.
-func StampOf(program string) digest.Stamp {
-	stamp, _ := stampOf(program)
-	return stamp
 }
 
 // dropWrappers removes the launchers that a project put before the compiler. A
@@ -93,6 +83,7 @@ func readConfig(self string) (*Config, error) {
 	if err != nil {
 		return nil, fmt.Errorf("%s is unusable (%w). `rockbuild run` writes it again", path, err)
 	}
+	config.dir = filepath.Dir(self)
 	return &config, nil
 }
 
@@ -100,6 +91,9 @@ func readConfig(self string) (*Config, error) {
 func (c *Config) compiler(program string) Compiler {
 	if compiler, ok := c.Compilers[program]; ok {
 		return compiler
+	}
+	if real, _ := filepath.EvalSymlinks(program); strings.Contains(filepath.Base(real), "gfortran") {
+		return Compiler{Family: GCC}
 	}
 	var same Compiler
 	info, _ := os.Stat(program)

@@ -45,7 +45,7 @@ func pathOptionName(arg string, family Family) string {
 		return ""
 	}
 	for _, name := range [...]string{
-		"-o", "-I", "-L", "-isystem", "-iquote", "-idirafter", "-include-pch", "-include", "-imacros",
+		"-o", "-I", "-L", "-J", "-isystem", "-iquote", "-idirafter", "-include-pch", "-include", "-imacros",
 		"-isysroot", "--sysroot=", "--sysroot", "-specs=", "--specs=", "-T",
 	} {
 		if strings.HasPrefix(arg, name) {
@@ -133,6 +133,8 @@ func languageOf(path string, family Family) string {
 		return "assembler-with-cpp"
 	case ".s":
 		return "assembler"
+	case ".f", ".for", ".f90", ".f95", ".f03", ".f08", ".F", ".FOR", ".fpp", ".F90", ".F95", ".F03", ".F08":
+		return "f95"
 	case ".i", ".ii":
 		return "cpp-output"
 	}
@@ -140,12 +142,12 @@ func languageOf(path string, family Family) string {
 }
 
 func isKnownLanguage(language string) bool {
-	return strings.HasSuffix(language, "cpp-output") || slices.Contains([]string{
+	return strings.HasSuffix(language, "cpp-output") || hasPrefix(language, "f77", "f95") || slices.Contains([]string{
 		"c", "c++", "c-header", "c++-header", "hip", "cuda", "cu", "cl", "assembler", "assembler-with-cpp",
 	}, language)
 }
 
-// foreignSuffixes are those of sources that a driver compiles, but whose reads the launcher cannot follow.
+// foreignSuffixes are those of sources that a driver compiles, but whose commands the launcher does not understand.
 func foreignSuffixes() []string {
-	return []string{".f", ".for", ".f77", ".f90", ".f95", ".f03", ".f08", ".m", ".mm", ".d", ".go", ".adb", ".cppm"}
+	return []string{".f77", ".m", ".mm", ".d", ".go", ".adb", ".cppm"}
 }

@@ -2,7 +2,6 @@ package launcher
 
 import (
 	"bytes"
-	"cmp"
 	"maps"
 	"path/filepath"
 	"slices"
@@ -23,13 +22,14 @@ type layout struct {
 	// keepsPaths leaves the command line's paths as they are.
 	keepsPaths bool
 	// spellings maps each path that the compiler is given to the build system's name for it.
-	spellings map[string]string
-	// folders maps the folders of BuildDir that the command names to their recipes.
-	folders map[string]string
+	spellings   map[string]string
+	mirroredFor []string // options
+	// probeName is the random name of a CMake probe.
+	probeName string
 }
 
 func newLayout(config *Config, cwd string) *layout {
-	l := &layout{config: config, cwd: cwd, spellings: map[string]string{}, folders: map[string]string{}}
+	l := &layout{config: config, cwd: cwd, spellings: map[string]string{}}
 	if rest, ok := strings.CutPrefix(cwd, config.BuildDir+"/"); ok {
 		l.up = strings.Repeat("../", strings.Count(rest, "/")+1)
 	}
@@ -63,13 +63,19 @@ func (l *layout) argument(path string) string {
 	}
 	rel := l.relative(path)
 	l.remember(rel, path)
-	if rest, ok := strings.CutPrefix(rel, l.up); ok && l.up != "" {
-		folder, _, _ := strings.Cut(rest, "/")
-		if name := cmp.Or(l.config.Aliases[folder], folder); !slices.Contains(slices.Collect(maps.Values(l.folders)), name) {
-			l.folders[folder] = name
-		}
-	}
 	return rel
+}
+
+// libraryDir is argument for a folder in which the linker is to search. The
+// first of those that Config.Mirror stands for becomes that one, and the others nothing.
+func (l *layout) libraryDir(option, dir string) string {
+	if l.keepsPaths || !slices.Contains(l.config.Mirrored, dir) {
+		return l.argument(dir)
+	} else if slices.Contains(l.mirroredFor, option) {
+		return ""
+	}
+	l.mirroredFor = append(l.mirroredFor, option)
+	return l.argument(l.config.Mirror)
 }
 
 func (l *layout) remember(rel, original string) {

@@ -1,14 +1,12 @@
 package launcher
 
 import (
-	"context"
 	"os"
 	"path/filepath"
 	"slices"
 	"strings"
-	"time"
 
-	"rockbuild/internal/digest"
+	"rockbuild/internal/facts"
 	"rockbuild/internal/fsx"
 )
 
@@ -28,46 +26,50 @@ func (in *invocation) recogniseProbe() {
 // throughProbeCache answers a CMake probe that was run before, and otherwise calls run.
 func (in *invocation) throughProbeCache(run func() outcome) outcome {
 	probes := in.config.store(probeDir)
-	if in.probeName == "" || probes == "" || in.special || in.mode < compiling || in.linkDepfile != "" {
+	if in.probeName == "" || probes == "" || in.special || in.mode < compiling {
 		return run()
 	}
-	start := time.Now()
 	// Nodes differ in their dependencies' folders, which most probes find nothing in. Those share a key without them.
 	bare := in.withoutStages()
-	shared, exact := in.probeKey(bare.args, bare.libraryPath), in.probeKey(in.args, pathList("LD_LIBRARY_PATH"))
-	if result, ok := in.recall(probes, shared, in.output); ok && bare.answersAlike(result.facts) {
+	shared, exact := in.key(bare.args, bare.environment...), in.key(in.args, environment(in, nil)...)
+	if result, ok := in.recall(probes, shared, in.output, bare.answersAlike); ok {
 		return result
-	} else if result, ok := in.recall(probes, exact, in.output); ok {
+	} else if result, ok := in.recall(probes, exact, in.output, nil); ok {
 		return result
 	}
 	_ = os.Remove(in.output)
 	result := run()
-	if result.code == 0 || result.code == 1 && !result.accidental() {
-		key := exact
-		if bare.answersAlike(in.factsOf(&result)) {
-			key = shared
-		}
-		in.remember(probes, key, in.output, &result, start)
+	if result.code != 0 && (result.code != 1 || result.accidental()) {
+		return result
 	}
+	key := exact
+	if result.noted, _ = in.seenOf(result.children, in.output); bare.answersAlike(result.noted) {
+		key, result.noted = shared, result.noted.Rewrite(func(path string) (string, bool) { return path, !bare.leftOut(in.absolute(in.named(path))) })
+	}
+	in.remember(probes, key, in.output, &result)
 	return result
 }
 
 // A bareProbe is a probe less the search folders that lie in other nodes' stages.
 type bareProbe struct {
-	args, libraryPath []string
+	args, environment []string
 	stages            []string // what was left out
+}
+
+// isDependencies reports whether a path is in a stage, or among the links to those.
+func (l *layout) isDependencies(path string) bool {
+	path = l.absolute(path)
+	inside, ok := strings.CutPrefix(path, l.config.BuildDir+"/")
+	_, rest, _ := strings.Cut(inside, "/")
+	return ok && (fsx.Within(rest, "stage") || l.config.Mirror != "" && fsx.Within(path, l.config.Mirror))
 }
 
 func (in *invocation) withoutStages() (bare bareProbe) {
 	leaveOut := func(dir string) bool {
-		if !filepath.IsAbs(dir) {
-			dir = filepath.Join(in.cwd, dir)
-		}
-		inside, ok := strings.CutPrefix(dir, in.config.BuildDir+"/")
-		if _, rest, _ := strings.Cut(inside, "/"); !ok || in.verbose || !strings.HasPrefix(rest, "stage/") {
+		if in.verbose || !in.isDependencies(dir) || !fsx.Exists(dir+"/.") {
 			return false
 		}
-		bare.stages = append(bare.stages, dir)
+		bare.stages = append(bare.stages, in.absolute(dir))
 		return true
 	}
 	for i := 0; i < len(in.args); i++ {
@@ -78,15 +80,17 @@ func (in *invocation) withoutStages() (bare bareProbe) {
 			bare.args = append(bare.args, arg)
 		}
 	}
-	if in.mode == linking {
-		bare.libraryPath = slices.DeleteFunc(pathList("LD_LIBRARY_PATH"), leaveOut)
-	}
+	bare.environment = environment(in, leaveOut)
 	return bare
+}
+
+func (b bareProbe) leftOut(path string) bool {
+	return slices.ContainsFunc(b.stages, func(dir string) bool { return fsx.Within(path, dir) })
 }
 
 // answersAlike reports whether the folders that were left out hold nothing that the probe looked for.
 // Every name that it sought is part of a path in its facts. Suffixes do not count: libz.a can stand in for libz.so.
-func (b bareProbe) answersAlike(found *facts) bool {
+func (b bareProbe) answersAlike(seen facts.List) bool {
 	stem := func(name string) string {
 		before, _, _ := strings.Cut(name, ".")
 		return before
@@ -98,8 +102,9 @@ func (b bareProbe) answersAlike(found *facts) bool {
 			offered[stem(entry.Name())] = true
 		}
 	}
-	for _, path := range slices.Concat(found.reads, found.passed, found.absent) {
-		for part := range strings.SplitSeq(path[1:], "/") {
+	delete(offered, "")
+	for fact := range seen.All() {
+		for part := range strings.SplitSeq(fact.Path, "/") {
 			if offered[stem(part)] {
 				return false
 			}
@@ -113,61 +118,4 @@ func (o *outcome) accidental() bool {
 	return o.killed() || o.says("No space left", "quota exceeded", "Permission denied", "Read-only file system", "Input/output error",
 		"out of memory", "memory exhausted", "Cannot allocate", "temporarily unavailable", "Too many open files", "File too large",
 		"internal compiler error", "cannot execute", "unable to execute", "ignal", "temporary file", "output file", "while loading shared")
-}
-
-// driverVariables lists the variables by which a compiler's driver can be told to do something else.
-func (in *invocation) driverVariables() (variables []string) {
-	for _, variable := range os.Environ() {
-		switch name, _, _ := strings.Cut(variable, "="); {
-		case name == "HCC_AMDGPU_TARGET" && (in.Family != HIPCC || in.has("--offload-arch=", "--amdgpu-target=")):
-		case hasPrefix(name, "HIP", "HCC_", "ROCM_", "HSA_", "DEVICE_LIB_", "CUDA", "NVCC_", "PTXAS_", "CCC_", "GCC_",
-			"OFFLOAD_BUNDLER_", "COMPRESSED_BUNDLE_", "COMPILER_PATH", "LD_RUN_PATH"):
-			variables = append(variables, variable)
-		}
-	}
-	slices.Sort(variables)
-	return variables
-}
-
-func (in *invocation) probeKey(args, libraryPath []string) digest.Digest {
-	setting := in.driverVariables()
-	if in.mode == linking {
-		setting = append(setting,
-			"LD_LIBRARY_PATH="+strings.Join(mapped(libraryPath, in.portable), ":"),
-			"LIBRARY_PATH="+strings.Join(mapped(pathList("LIBRARY_PATH"), in.portable), ":"))
-	}
-	if in.verbose { // it prints the search folders that exist
-		search := in.searchPath()
-		for _, dir := range slices.Concat(search.quoted, search.user, search.system, in.libraryDirs, in.LibraryDirs) {
-			if fsx.Exists(dir) {
-				setting = append(setting, dir)
-			}
-		}
-	}
-	return in.key(args, setting...)
-}
-
-// studyFailure finds out what a failed probe read. Compilers that miss a header, and linkers that fail, write no depfile.
-func (in *invocation) studyFailure(result *outcome) {
-	again := *in
-	again.args = slices.Clone(in.args)
-	if at := slices.Index(again.args, "-o"); at >= 0 {
-		again.args = slices.Delete(again.args, at, at+2)
-	}
-	switch {
-	case len(missingHeaders(result)) > 0 && in.Family == GCC:
-		result.headers = again.withHeaders("-M", "-MG").headers
-	case len(missingHeaders(result)) > 0 && in.Family != NVCC:
-		result.headers = again.withHeaders("-MD", "-fsyntax-only", "-Xclang", "-MG").headers
-	case in.mode == linking && len(result.linked) == 0 && result.says("ld returned", "linker command failed"):
-		trace := in.spawn(context.Background(), again.argv("-o", in.scratchFile("out"), "-Xlinker", "--verbose"))
-		for line := range strings.Lines(string(trace.stdout) + string(trace.stderr)) {
-			line = strings.TrimSpace(line)
-			if _, attempt, ok := strings.Cut(line, "ttempt to open "); ok {
-				result.linked = append(result.linked, strings.TrimSuffix(strings.TrimSuffix(attempt, " succeeded"), " failed"))
-			} else if _, path, ok := strings.Cut(line, " at "); ok && strings.HasPrefix(line, "found ") {
-				result.linked = append(result.linked, path)
-			}
-		}
-	}
 }

@@ -9,10 +9,12 @@ import (
 	"os"
 	"os/exec"
 	"slices"
+	"strings"
 	"syscall"
 	"time"
 
 	"rockbuild/internal/budget"
+	"rockbuild/internal/facts"
 )
 
 // An outcome is what running a command gave, or would give.
@@ -20,9 +22,8 @@ type outcome struct {
 	code           int
 	stdout, stderr []byte
 	headers        []string   // and sources, as the compiler names them
-	linked         []string   // what the linker read
-	search         searchPath // where it is known better than from the command line
-	facts          *facts     // nil until they are needed
+	children       []int      // that were run for it
+	noted          facts.List // what they relied on, once that is known
 	cached         bool
 	peak           int64
 	waited         time.Duration // for a slot
@@ -34,10 +35,7 @@ func (o *outcome) then(next outcome) {
 	o.stdout = slices.Concat(o.stdout, next.stdout)
 	o.stderr = slices.Concat(o.stderr, next.stderr)
 	o.headers = unique(slices.Concat(o.headers, next.headers))
-	o.linked = unique(slices.Concat(o.linked, next.linked))
-	if next.facts != nil { // a recalled outcome has these in place of linked
-		o.linked = unique(slices.Concat(o.linked, next.facts.reads))
-	}
+	o.children = slices.Concat(o.children, next.children)
 	o.cached = o.cached && next.cached
 	o.peak = max(o.peak, next.peak)
 }
@@ -71,20 +69,29 @@ func (in *invocation) spawnWith(ctx context.Context, argv []string, files []*os.
 	}
 	// A launcher further down would wait for the slot that this one holds.
 	cmd.Env = slices.Concat(os.Environ(), []string{budget.Variable + "="}, in.env, env)
+	if argv[0] == in.config.Ccache { // it is switched off for the project's own commands
+		cmd.Env = slices.DeleteFunc(cmd.Env, func(variable string) bool { return strings.HasPrefix(variable, "CCACHE_DISABLE=") })
+	}
 	cmd.Cancel = func() error { return cmd.Process.Signal(syscall.SIGTERM) } // lets it remove its temporary files
 	cmd.SysProcAttr = &syscall.SysProcAttr{Pdeathsig: syscall.SIGTERM}
 	if err := cmd.Run(); cmd.ProcessState == nil {
 		return failure(err)
 	}
-	result := outcome{code: cmd.ProcessState.ExitCode(), stdout: stdout.Bytes(), stderr: stderr.Bytes()}
-	if status, ok := cmd.ProcessState.Sys().(syscall.WaitStatus); ok && status.Signaled() {
-		result.code = 128 + int(status.Signal())
+	result := outcome{code: exitCode(cmd.ProcessState), stdout: stdout.Bytes(), stderr: stderr.Bytes(), children: []int{cmd.Process.Pid}}
+	if status := cmd.ProcessState.Sys().(syscall.WaitStatus); status.Signaled() {
 		result.stderr = fmt.Appendf(result.stderr, "%s: %s: %v\n", ProgramName, argv[0], status.Signal())
 	}
 	if usage, ok := cmd.ProcessState.SysUsage().(*syscall.Rusage); ok {
 		result.peak = usage.Maxrss << 10
 	}
 	return result
+}
+
+func exitCode(state *os.ProcessState) int {
+	if status := state.Sys().(syscall.WaitStatus); status.Signaled() {
+		return 128 + int(status.Signal())
+	}
+	return state.ExitCode()
 }
 
 // failure is the outcome of a command that could not be run.

@@ -7,12 +7,11 @@ import (
 	"runtime"
 	"slices"
 	"strconv"
+	"strings"
 	"sync"
-	"time"
 
 	"golang.org/x/sync/errgroup"
 
-	"rockbuild/internal/budget"
 	"rockbuild/internal/digest"
 )
 
@@ -21,12 +20,11 @@ type splitter struct {
 	*invocation
 	plan
 	cache store
-	start time.Time
 }
 
 // runSplit compiles each GPU target on its own. result starts with what the driver said.
 func (in *invocation) runSplit(p plan, result outcome) outcome {
-	s := splitter{invocation: in, plan: p, start: time.Now()}
+	s := splitter{invocation: in, plan: p}
 	if !in.probe {
 		s.cache = in.config.store(deviceDir)
 	}
@@ -37,14 +35,6 @@ func (in *invocation) runSplit(p plan, result outcome) outcome {
 			break
 		}
 	}
-	// The search path of the jobs also has the folders that hipcc and the driver add.
-	result.search = s.host.searchPath()
-	if in.probe && result.code != 0 && !result.killed() {
-		result.then(inSlot(budget.Request{}, func(int) outcome {
-			in.studyFailure(&result)
-			return outcome{code: result.code}
-		}))
-	}
 	return result
 }
 
@@ -54,7 +44,7 @@ func (s *splitter) run() []outcome {
 	var todo []int
 	for i, device := range s.devices {
 		var ok bool
-		if parts[i], ok = s.recall(s.cache, s.deviceKey(device), device.code()); !ok {
+		if parts[i], ok = s.recall(s.cache, s.deviceKey(device), device.code(), nil); !ok {
 			todo = append(todo, i)
 		}
 	}
@@ -99,6 +89,11 @@ func (s *splitter) run() []outcome {
 // jobKey leaves out the prefix maps, which differ between build directories in order that the output does not.
 func (s *splitter) jobKey(args job, more ...string) digest.Digest {
 	maps := s.mapFlags()
+	for _, variable := range environment(s.invocation, nil) {
+		if !strings.HasPrefix(variable, "HCC_AMDGPU_TARGET=") { // only the driver reads it
+			more = append(more, variable)
+		}
+	}
 	return s.key(slices.DeleteFunc(args, func(arg string) bool { return slices.Contains(maps, arg) }), more...)
 }
 
@@ -117,9 +112,8 @@ func (s *splitter) compileDevice(d deviceJob) outcome {
 			result.then(s.spawn(context.Background(), j))
 		}
 	}
-	result.linked = append(result.linked, s.otherPrograms(d.finish)...)
 	if result.code == 0 {
-		s.remember(s.cache, s.deviceKey(d), d.code(), &result, s.start)
+		s.remember(s.cache, s.deviceKey(d), d.code(), &result)
 	}
 	return result
 }
@@ -139,13 +133,13 @@ func (s *splitter) compileHost(early *earlyHost) outcome {
 	if !ok || result.killed() {
 		request := s.request("host")
 		request.Alone = result.killed()
-		if result, ok = s.recall(s.cache, key, s.output); ok {
+		if result, ok = s.recall(s.cache, key, s.output, nil); ok {
 			return result
 		}
 		result = inSlot(request, func(int) outcome { return s.runCompile(context.Background(), s.host) })
 	}
 	if result.code == 0 {
-		s.remember(s.cache, key, s.output, &result, s.start)
+		s.remember(s.cache, key, s.output, &result)
 	}
 	return result
 }

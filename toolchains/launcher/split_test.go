@@ -47,10 +47,10 @@ func TestSplitObjectEqualsTheCompilers(t *testing.T) {
 				t.Errorf("output:\n%s", output)
 			}
 			r := n.last()
-			if r.Cached != (n == cached) || r.Opaque || r.Whole != (n == whole) {
-				t.Errorf("%s: cached = %v, opaque = %v, whole = %v", command, r.Cached, r.Opaque, r.Whole)
+			if r.Cached != (n == cached) || r.Whole != (n == whole) {
+				t.Errorf("%s: cached = %v, whole = %v", command, r.Cached, r.Whole)
 			}
-			n.wantPaths(r.Reads, "$DEP/include/device.h")
+			n.wantPaths(n.paths(true), "$DEP/include/device.h")
 			n.wantPaths(parseDepfile(n.read("$BUILD/a.d")), "$DEP/include/device.h", "$SRC/a.cpp")
 			wantSame(t, whole, n, "$BUILD/a.o")
 		}
@@ -130,7 +130,7 @@ func TestHIPProbesAreCached(t *testing.T) {
 	n.write("$HOST/device.h", "#define VALUE 1").run(probe + "cmTC_33333.o")
 	n.run(probe + "cmTC_44444.o")
 	n.wantCached(true, "the same success")
-	n.env = append(n.env, "HCC_AMDGPU_TARGET=gfx90a")
+	n.target = "gfx90a"
 	n.run(probe + "cmTC_55555.o")
 	n.wantCached(false, "another default target")
 }

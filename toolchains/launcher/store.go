@@ -1,28 +1,31 @@
 package launcher
 
 import (
-	"encoding/binary"
-	"hash/crc32"
-	"io"
+	"bytes"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"time"
 
 	"rockbuild/internal/digest"
 	"rockbuild/internal/fsx"
+	"rockbuild/internal/record"
+
+	"github.com/klauspost/compress/s2"
 )
 
 // The folders of Config.CacheDir. Any file in them may be deleted at any time.
 const (
 	deviceDir = "device"
+	hostDir   = "host"
 	probeDir  = "probes"
 )
 
-// storeVersion starts each entry and each key. Change it with the format, and with anything that a key leaves out.
-const storeVersion = "rockbuild launcher 2\n"
+// storeFormat starts each entry and each key. Change it with the format, and with anything that a key leaves out.
+const storeFormat record.Format = "rockbuild launcher 3"
 
-// A store is a folder of checksummed files. The empty store holds and keeps nothing.
+// A store is a folder of compressed records. The empty store holds and keeps nothing.
 type store string
 
 func (c *Config) store(name string) store {
@@ -39,42 +42,47 @@ func (s store) get(key digest.Digest) ([]byte, bool) {
 	}
 	path := filepath.Join(string(s), key.String())
 	data, _ := os.ReadFile(path)
-	start, end := len(storeVersion), len(data)-crc32.Size
-	if end < start || string(data[:start]) != storeVersion || binary.LittleEndian.Uint32(data[end:]) != checksum(key, data[start:end]) {
+	payload, ok := storeFormat.Open(data)
+	payload, isRightOne := bytes.CutPrefix(payload, key[:])
+	data, err := s2.Decode(nil, payload)
+	if !ok || !isRightOne || err != nil {
 		return nil, false
 	}
 	_ = os.Chtimes(path, time.Time{}, time.Now())
-	return data[start:end], true
+	return data, true
 }
 
 // put ignores errors: a cache that cannot be written only costs time.
 func (s store) put(key digest.Digest, data []byte) {
-	if s == "" {
-		return
+	if s != "" && s2.MaxEncodedLen(len(data)) >= 0 {
+		_ = fsx.WriteFile(filepath.Join(string(s), key.String()), storeFormat.Seal(append(key[:], s2.Encode(nil, data)...)))
 	}
-	_ = fsx.Write(filepath.Join(string(s), key.String()), func(w io.Writer) error {
-		for _, part := range [][]byte{[]byte(storeVersion), data, binary.LittleEndian.AppendUint32(nil, checksum(key, data))} {
-			if _, err := w.Write(part); err != nil {
-				return err
-			}
-		}
-		return nil
-	})
 }
 
-func checksum(key digest.Digest, data []byte) uint32 {
-	return crc32.Update(crc32.ChecksumIEEE(key[:]), crc32.IEEETable, data)
+// environment lists the variables that could change what a compiler, or a script around it, does.
+// Folders for which leaveOut holds (nil for none) are dropped from the search paths.
+func environment(in *invocation, leaveOut func(dir string) bool) (variables []string) {
+	for _, variable := range os.Environ() {
+		switch name, value, _ := strings.Cut(variable, "="); {
+		case slices.Contains([]string{"PWD", "OLDPWD", "SHLVL", "_", "MFLAGS", "PKG_CONFIG_PATH"}, name), hasPrefix(name, "ROCKBUILD_", "CCACHE_", "MAKE"):
+		case name == "HCC_AMDGPU_TARGET" && (in.Family != HIPCC || in.has("--offload-arch=", "--amdgpu-target=")):
+		default:
+			dirs := slices.DeleteFunc(strings.Split(value, ":"), func(dir string) bool { return leaveOut != nil && leaveOut(dir) })
+			if len(dirs) > 0 {
+				variables = append(variables, name+"="+strings.Join(mapped(dirs, in.portable), ":"))
+			}
+		}
+	}
+	slices.Sort(variables)
+	return variables
 }
 
 // key names the result of args in any build directory. What they read is checked apart from it.
 func (in *invocation) key(args []string, more ...string) digest.Digest {
-	parts := append([]string{storeVersion, in.config.Toolchain.String(), in.portable(in.program), in.up, in.debugCwd()}, more...)
+	parts := append([]string{string(storeFormat), in.config.Toolchain.String(), in.portable(in.program), in.up, in.debugCwd()}, more...)
 	// Outside the build directory its files have no portable names, and SPIR-V holds those of variants' folders.
 	if in.up == "" || len(in.config.Aliases) > 0 && in.targetsSPIRV() {
 		parts = append(parts, in.cwd)
-	}
-	for _, name := range [...]string{"SOURCE_DATE_EPOCH", "CPATH", "C_INCLUDE_PATH", "CPLUS_INCLUDE_PATH", "LC_ALL"} {
-		parts = append(parts, os.Getenv(name))
 	}
 	for _, path := range in.inputs {
 		sum, _ := digest.OfFile(path)
@@ -98,29 +106,33 @@ func (in *invocation) key(args []string, more ...string) digest.Digest {
 }
 
 // anonymous replaces the folders of variants and the random name of a probe in text.
-func (in *invocation) anonymous(text string) string {
-	for folder, name := range in.folders {
-		text = strings.ReplaceAll(text, in.up+folder+"/", in.up+name+"@\x00/")
+func (l *layout) anonymous(text string) string {
+	for folder, name := range l.config.Aliases {
+		text = strings.ReplaceAll(text, l.up+folder+"/", l.up+name+"/")
 	}
-	if in.probeName != "" {
-		text = strings.ReplaceAll(text, in.probeName, "cmTC_\x00")
+	if l.probeName != "" {
+		text = strings.ReplaceAll(text, l.probeName, "cmTC_\x01")
 	}
 	return text
 }
 
 // named undoes anonymous.
-func (in *invocation) named(text string) string {
-	if !strings.Contains(text, "\x00") {
-		return text
+func (l *layout) named(text string) string {
+	for folder, name := range l.config.Aliases {
+		text = strings.ReplaceAll(text, l.up+name+"/", l.up+folder+"/")
 	}
-	for folder, name := range in.folders {
-		text = strings.ReplaceAll(text, in.up+name+"@\x00/", in.up+folder+"/")
+	return strings.ReplaceAll(text, "cmTC_\x01", l.probeName)
+}
+
+func (l *layout) absolute(path string) string {
+	if filepath.IsAbs(path) {
+		return filepath.Clean(path)
 	}
-	return strings.ReplaceAll(text, "cmTC_\x00", in.probeName)
+	return filepath.Join(l.cwd, path)
 }
 
 // portable names a file as any build directory would.
-func (in *invocation) portable(path string) string { return in.anonymous(in.relative(path)) }
+func (l *layout) portable(path string) string { return l.anonymous(l.relative(path)) }
 
 func mapped(items []string, f func(string) string) []string {
 	out := make([]string, len(items))

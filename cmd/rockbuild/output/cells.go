@@ -8,26 +8,26 @@ import (
 	"slices"
 	"strings"
 
-	"rockbuild/orchestrator"
+	"rockbuild/orchestrator/event"
 	"rockbuild/orchestrator/suite"
 )
 
 // A cellResult is how one cell of a matrix ended.
 type cellResult struct {
-	orchestrator.Cell
-	State   orchestrator.State `json:"state"`
-	Tests   suite.Outcome      `json:"tests,omitempty"`
-	Seconds float64            `json:"seconds"` // of all its nodes, shared ones too
-	Dists   []string           `json:"dists,omitempty"`
+	event.Cell
+	State   event.State   `json:"state"`
+	Tests   suite.Outcome `json:"tests,omitempty"`
+	Seconds float64       `json:"seconds"` // of all its nodes, shared ones too
+	Dists   []string      `json:"dists,omitempty"`
 }
 
 // cellResults gives each cell the worst state of its nodes. A cell without nodes was left out.
 func (p *progress) cellResults() (results []cellResult) {
 	for _, cell := range p.cells {
 		result, nodes := cellResult{Cell: cell}, p.closure(cell.Roots)
-		result.State = cmp.Or(worst(nodes, func(n *node) orchestrator.State { return n.outcome },
-			orchestrator.Failed, orchestrator.Interrupted, orchestrator.Skipped, orchestrator.Built, orchestrator.Cached, orchestrator.Current,
-		), orchestrator.Skipped)
+		result.State = cmp.Or(worst(nodes, func(n *node) event.State { return n.outcome },
+			event.Failed, event.Interrupted, event.Skipped, event.Built, event.Cached, event.Current,
+		), event.Skipped)
 		result.Tests = worst(nodes, func(n *node) suite.Outcome { return n.tests },
 			suite.Failed, suite.NotBuilt, suite.Passed, suite.Skipped, suite.NoTests)
 		for _, n := range nodes {
@@ -68,7 +68,7 @@ func (p *progress) cellRows() [][]string {
 }
 
 // status says how a node or a cell ended, and its tests if they were run.
-func status(state orchestrator.State, tests suite.Outcome) string {
+func status(state event.State, tests suite.Outcome) string {
 	text := words(state)
 	if tests == suite.NoTests {
 		text += ", no tests"

@@ -10,7 +10,7 @@ import (
 	"strings"
 	"sync"
 
-	"rockbuild/orchestrator"
+	"rockbuild/orchestrator/event"
 	"rockbuild/orchestrator/steplog"
 )
 
@@ -34,10 +34,10 @@ func newGitHub(lines *plain, workspace, summaryPath string) *gitHub {
 	return &gitHub{plain: lines, workspace: workspace, summaryPath: summaryPath, annotated: map[annotation]bool{}}
 }
 
-func (g *gitHub) show(e orchestrator.Event) {
-	if e.Kind == orchestrator.StepOutput {
+func (g *gitHub) show(e event.Event) {
+	if e.Kind == event.StepOutput {
 		g.streamed = true
-	} else if e.Kind == orchestrator.StepFinished && !g.streamed {
+	} else if e.Kind == event.StepFinished && !g.streamed {
 		g.group(fmt.Sprintf("%s: %s log", g.node(e.Node).label(), e.Step), e.Path)
 	}
 	if g.plain.show(e); e.Failure != nil {
@@ -65,7 +65,7 @@ func (g *gitHub) group(title, path string) {
 }
 
 // annotate marks a failure's compiler errors, each once for all cells. A failure without any is marked as a whole.
-func (g *gitHub) annotate(title string, failure *orchestrator.Failure) {
+func (g *gitHub) annotate(title string, failure *event.Failure) {
 	found := g.compilerErrors(failure.Log)
 	if len(found) == 0 {
 		found = []annotation{{message: strings.Join(append([]string{failure.Message}, failure.Excerpt...), "\n")}}
@@ -135,7 +135,7 @@ func (g *gitHub) close() {
 		_, err = file.WriteString(g.summary())
 	}
 	if err != nil {
-		g.plain.show(orchestrator.Event{Kind: orchestrator.Warning, Text: "there is no job summary: " + err.Error()})
+		g.plain.show(event.Event{Kind: event.Warning, Text: "there is no job summary: " + err.Error()})
 	}
 }
 

@@ -8,7 +8,7 @@ import (
 	"time"
 	"unicode/utf16"
 
-	"rockbuild/orchestrator"
+	"rockbuild/orchestrator/event"
 	"rockbuild/orchestrator/suite"
 )
 
@@ -44,13 +44,13 @@ type jsonLines struct {
 	stdout io.Writer
 }
 
-func (j jsonLines) show(event orchestrator.Event) {
+func (j jsonLines) show(ev event.Event) {
 	line := struct {
-		orchestrator.Event
+		event.Event
 		Cases []suite.Case `json:"cases,omitempty"`
-	}{Event: event}
-	if event.Kind == testsFinished {
-		line.Cases = j.node(event.Node).cases
+	}{Event: ev}
+	if ev.Kind == testsFinished {
+		line.Cases = j.node(ev.Node).cases
 	}
 	_ = JSON(j.stdout, line, "")
 }

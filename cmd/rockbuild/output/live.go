@@ -11,7 +11,7 @@ import (
 	"golang.org/x/sys/unix"
 	"golang.org/x/term"
 
-	"rockbuild/orchestrator"
+	"rockbuild/orchestrator/event"
 )
 
 // A terminal is the file descriptor of one.
@@ -56,8 +56,8 @@ func newLive(lines *plain, t terminal, q *queue, color bool) *live {
 	return &live{plain: lines, terminal: t, queue: q, color: color}
 }
 
-func (l *live) show(e orchestrator.Event) {
-	if e.Kind == orchestrator.StepFinished {
+func (l *live) show(e event.Event) {
+	if e.Kind == event.StepFinished {
 		return
 	}
 	line, to := l.lineFor(e)
@@ -65,9 +65,9 @@ func (l *live) show(e orchestrator.Event) {
 		return
 	}
 	switch e.State {
-	case orchestrator.Failed:
+	case event.Failed:
 		line = l.paint(red, line)
-	case orchestrator.Built:
+	case event.Built:
 		line = l.paint(green, line)
 	}
 	l.erase()
@@ -118,7 +118,7 @@ func (l *live) panel(now time.Time, width, height int) (lines []string) {
 	}
 	if !l.started.IsZero() && !l.finished {
 		style := bold
-		if l.count(orchestrator.Failed) > 0 {
+		if l.count(event.Failed) > 0 {
 			style += ";" + red
 		}
 		lines = append(lines, l.paint(style, l.headline(now, width)))
@@ -146,14 +146,14 @@ func (l *live) panel(now time.Time, width, height int) (lines []string) {
 
 // headline has the counts and times. Where it is too wide, it leaves out the least important.
 func (l *live) headline(now time.Time, width int) string {
-	counted := func(what string, states ...orchestrator.State) string {
+	counted := func(what string, states ...event.State) string {
 		if n := l.count(states...); n > 0 {
 			return fmt.Sprintf(", %d %s", n, what)
 		}
 		return ""
 	}
 	done := fmt.Sprintf("%d/%d done", len(l.nodes)-l.count(""), len(l.nodes))
-	cached, failed := counted("cached", orchestrator.Cached, orchestrator.Current), counted("failed", orchestrator.Failed)
+	cached, failed := counted("cached", event.Cached, event.Current), counted("failed", event.Failed)
 	elapsed, left := "  "+clock(now.Sub(l.started).Seconds()), ""
 	if seconds := l.secondsLeft(now); seconds >= 1 {
 		left = ", about " + clock(seconds) + " left"

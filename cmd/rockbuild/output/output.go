@@ -11,14 +11,15 @@ import (
 	"syscall"
 	"time"
 
-	"rockbuild/orchestrator"
+	"rockbuild/orchestrator/event"
+	"rockbuild/orchestrator/suite"
 )
 
 // A Display shows the events of one command.
 type Display interface {
-	Show(orchestrator.Event)
+	Show(event.Event)
 	// ShowTests shows how the tests of one root ended.
-	ShowTests(orchestrator.TestResult)
+	ShowTests(suite.Result)
 	// Close prints what comes last: the failures and the summary.
 	Close()
 }
@@ -28,7 +29,7 @@ type Options struct{ JSON bool }
 
 // A view is one form of output. It is called by one goroutine at a time, after the progress is brought up to date.
 type view interface {
-	show(orchestrator.Event)
+	show(event.Event)
 	tick(now time.Time)
 	close()
 }
@@ -71,14 +72,14 @@ func New(stdout, stderr io.Writer, options Options) Display {
 	return d
 }
 
-func (d *display) Show(e orchestrator.Event) {
+func (d *display) Show(e event.Event) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	d.progress.apply(e)
-	frequent := e.Kind == orchestrator.StepOutput || e.Kind == orchestrator.StepProgress || e.Kind == orchestrator.DownloadProgress
+	frequent := e.Kind == event.StepOutput || e.Kind == event.StepProgress || e.Kind == event.DownloadProgress
 	if !frequent || d.queue.backlog() < maxBacklog {
 		d.view.show(e)
-	} else if e.Kind == orchestrator.StepOutput {
+	} else if e.Kind == event.StepOutput {
 		d.omitted++
 	}
 }
@@ -98,7 +99,7 @@ func (d *display) Close() {
 	defer d.release()
 	if d.closed = true; d.omitted > 0 {
 		text := fmt.Sprintf("%d lines of output were left out, because nothing read them in time. The logs have them all", d.omitted)
-		d.view.show(orchestrator.Event{Kind: orchestrator.Warning, Time: time.Now(), Text: text})
+		d.view.show(event.Event{Kind: event.Warning, Time: time.Now(), Text: text})
 	}
 	d.view.close()
 	d.queue.close(d.interrupted.Done())

@@ -8,10 +8,10 @@ import (
 	"testing"
 	"time"
 
-	"rockbuild/orchestrator"
+	"rockbuild/orchestrator/event"
 )
 
-type event = orchestrator.Event
+type ev = event.Event
 
 func equal[T any](t *testing.T, got, want T) {
 	t.Helper()
@@ -44,16 +44,16 @@ func at(seconds int) time.Time { return time.Unix(int64(seconds), 0) }
 // halfWay is a run in which lib is building, app waits for it, and a download goes on.
 func halfWay(stdout io.Writer) *plain {
 	p := &plain{progress: newProgress(), stdout: stdout}
-	for _, e := range []event{
-		{Kind: orchestrator.RunStarted, Nodes: []orchestrator.Planned{
-			{Node: "base", State: orchestrator.Cached},
-			{Node: "lib", State: orchestrator.Stale, Seconds: 100, Deps: []string{"base"}},
-			{Node: "app", State: orchestrator.Pending, Seconds: 20, Deps: []string{"lib"}},
+	for _, e := range []ev{
+		{Kind: event.RunStarted, Nodes: []event.Planned{
+			{Node: "base", State: event.Cached},
+			{Node: "lib", State: event.Stale, Seconds: 100, Deps: []string{"base"}},
+			{Node: "app", State: event.Pending, Seconds: 20, Deps: []string{"lib"}},
 		}},
-		{Kind: orchestrator.NodeFinished, Node: "base", State: orchestrator.Cached},
-		{Kind: orchestrator.DownloadProgress, Text: "data.tar", Done: 1e6, Total: 4e6},
-		{Kind: orchestrator.StepStarted, Node: "lib", Step: orchestrator.Build},
-		{Kind: orchestrator.StepProgress, Node: "lib", Step: orchestrator.Build, Done: 3, Total: 10},
+		{Kind: event.NodeFinished, Node: "base", State: event.Cached},
+		{Kind: event.DownloadProgress, Text: "data.tar", Done: 1e6, Total: 4e6},
+		{Kind: event.StepStarted, Node: "lib", Step: event.Build},
+		{Kind: event.StepProgress, Node: "lib", Step: event.Build, Done: 3, Total: 10},
 	} {
 		e.Time = at(0)
 		p.apply(e)
@@ -96,9 +96,9 @@ func TestBlockedReaderLosesOnlyOutput(t *testing.T) {
 	in, out := io.Pipe()
 	d := New(out, out, Options{})
 	for range 20 {
-		d.Show(event{Kind: orchestrator.StepOutput, Text: strings.Repeat("x", 1<<20)})
+		d.Show(ev{Kind: event.StepOutput, Text: strings.Repeat("x", 1<<20)})
 	}
-	d.Show(event{Kind: orchestrator.NodeFinished, Node: "lib", State: orchestrator.Current})
+	d.Show(ev{Kind: event.NodeFinished, Node: "lib", State: event.Current})
 	go func() {
 		d.Close()
 		out.Close()

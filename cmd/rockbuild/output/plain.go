@@ -8,7 +8,7 @@ import (
 
 	"github.com/dustin/go-humanize"
 
-	"rockbuild/orchestrator"
+	"rockbuild/orchestrator/event"
 )
 
 // heartbeat is the longest that a running step goes unmentioned. CI systems end jobs that fall silent.
@@ -20,28 +20,28 @@ type plain struct {
 	stdout, stderr io.Writer
 }
 
-func (p *plain) show(e orchestrator.Event) {
+func (p *plain) show(e event.Event) {
 	if line, to := p.lineFor(e); line != "" {
 		fmt.Fprintln(to, line)
 	}
 }
 
 // lineFor says what to print for an event, if anything, and where.
-func (p *plain) lineFor(e orchestrator.Event) (line string, to io.Writer) {
+func (p *plain) lineFor(e event.Event) (line string, to io.Writer) {
 	switch to = p.stdout; {
-	case e.Kind == orchestrator.Notice:
+	case e.Kind == event.Notice:
 		line, to = "note: "+e.Text, p.stderr
-	case e.Kind == orchestrator.Warning:
+	case e.Kind == event.Warning:
 		line, to = "warning: "+strings.TrimPrefix(e.Node+": "+e.Text, ": "), p.stderr
-	case e.Kind == orchestrator.DownloadFinished && e.Done > 0:
+	case e.Kind == event.DownloadFinished && e.Done > 0:
 		line = fmt.Sprintf("downloaded %s (%s)", e.Text, humanize.Bytes(uint64(e.Done)))
-	case e.Kind == orchestrator.NodeStarted:
+	case e.Kind == event.NodeStarted:
 		line = e.Node + ": building" + because(e.Reasons) + p.forCells(e.Node)
-	case e.Kind == orchestrator.StepOutput:
+	case e.Kind == event.StepOutput:
 		line = fmt.Sprintf("%s %s | %s", e.Node, e.Step, e.Text)
-	case e.Kind == orchestrator.StepFinished && e.ExitCode == 0:
+	case e.Kind == event.StepFinished && e.ExitCode == 0:
 		line = fmt.Sprintf("%s: %s took %s", e.Node, e.Step, Duration(e.Seconds))
-	case e.Kind == orchestrator.NodeFinished:
+	case e.Kind == event.NodeFinished:
 		line = e.Node + ": " + outcome(e)
 	case e.Kind == testsFinished:
 		line = testsText(e)
@@ -63,19 +63,19 @@ func because(reasons []string) string {
 	return " (" + ShortReason(reasons) + ")"
 }
 
-func outcome(e orchestrator.Event) string {
+func outcome(e event.Event) string {
 	switch e.State {
-	case orchestrator.Current:
+	case event.Current:
 		return "up to date"
-	case orchestrator.Cached:
+	case event.Cached:
 		return "restored" + because(e.Reasons)
-	case orchestrator.Built:
+	case event.Built:
 		return "built in " + Duration(e.Seconds)
-	case orchestrator.Partial:
+	case event.Partial:
 		return "built the chosen targets; not installed"
-	case orchestrator.Failed:
+	case event.Failed:
 		return "FAILED"
-	case orchestrator.Skipped:
+	case event.Skipped:
 		return "skipped" + because(e.Reasons)
 	}
 	return "stopped"
@@ -118,7 +118,7 @@ func (p *plain) close() {
 	}
 }
 
-func (p *plain) failureReport(e orchestrator.Event) string {
+func (p *plain) failureReport(e event.Event) string {
 	var report strings.Builder
 	f := e.Failure
 	if strings.HasPrefix(f.Message, e.Node+" needs ") { // a missing source names its recipe

@@ -9,7 +9,7 @@ import (
 
 	"github.com/dustin/go-humanize"
 
-	"rockbuild/orchestrator"
+	"rockbuild/orchestrator/event"
 	"rockbuild/orchestrator/suite"
 )
 
@@ -17,10 +17,10 @@ import (
 type progress struct {
 	nodes     []*node // each after its dependencies
 	byID      map[string]*node
-	cells     []orchestrator.Cell
+	cells     []event.Cell
 	running   []*activity // in the order of their start
 	downloads []*activity
-	failures  []orchestrator.Event
+	failures  []event.Event
 	dists     []string
 	lastBuild map[string]float64 // seconds of this run's latest build, by recipe
 	started   time.Time
@@ -29,9 +29,9 @@ type progress struct {
 }
 
 type node struct {
-	orchestrator.Planned
-	cells   []string           // those that need it
-	outcome orchestrator.State // empty until it has finished
+	event.Planned
+	cells   []string    // those that need it
+	outcome event.State // empty until it has finished
 	took    float64
 	dist    string
 	tests   suite.Outcome // empty unless it is tested
@@ -41,7 +41,7 @@ type node struct {
 // An activity is a running node or download.
 type activity struct {
 	name        string
-	step        orchestrator.Step
+	step        event.Step
 	done, total int64
 	since       time.Time
 	mentioned   time.Time // when the plain output last showed it to be alive
@@ -53,7 +53,7 @@ func newProgress() *progress {
 
 func (p *progress) node(id string) *node {
 	if p.byID[id] == nil {
-		p.byID[id] = &node{Planned: orchestrator.Planned{Node: id}}
+		p.byID[id] = &node{Planned: event.Planned{Node: id}}
 		p.nodes = append(p.nodes, p.byID[id])
 	}
 	return p.byID[id]
@@ -75,36 +75,36 @@ func (n *node) label() string {
 	return fmt.Sprintf("%s %s and %d more", n.recipe(), n.cells[0], len(n.cells)-1)
 }
 
-func (p *progress) apply(e orchestrator.Event) {
+func (p *progress) apply(e event.Event) {
 	switch e.Kind {
-	case orchestrator.RunStarted:
+	case event.RunStarted:
 		p.start(e)
-	case orchestrator.DownloadProgress:
+	case event.DownloadProgress:
 		download := begin(&p.downloads, e.Text, e.Time)
 		download.done, download.total = e.Done, e.Total
-	case orchestrator.DownloadFinished:
+	case event.DownloadFinished:
 		end(&p.downloads, e.Text)
-	case orchestrator.NodeStarted, orchestrator.StepStarted, orchestrator.StepProgress:
+	case event.NodeStarted, event.StepStarted, event.StepProgress:
 		running := begin(&p.running, e.Node, e.Time)
-		if running.step, running.done, running.total = e.Step, e.Done, e.Total; e.Kind != orchestrator.StepProgress {
+		if running.step, running.done, running.total = e.Step, e.Done, e.Total; e.Kind != event.StepProgress {
 			running.mentioned = e.Time
 		}
-	case orchestrator.NodeFinished:
+	case event.NodeFinished:
 		end(&p.running, e.Node)
 		n := p.node(e.Node)
-		if n.outcome, n.took = e.State, e.Seconds; e.State == orchestrator.Built {
+		if n.outcome, n.took = e.State, e.Seconds; e.State == event.Built {
 			p.lastBuild[n.recipe()] = e.Seconds
 		}
-	case orchestrator.StepFinished:
+	case event.StepFinished:
 		if p.node(e.Node).outcome != "" { // a step for its tests, which no NodeFinished follows
 			end(&p.running, e.Node)
 		}
 	case testsFinished:
 		n := p.node(e.Node)
 		n.tests, n.took = suite.Outcome(e.State), n.took+e.Seconds
-	case orchestrator.DistReady:
+	case event.DistReady:
 		p.node(e.Node).dist, p.dists = e.Path, append(p.dists, e.Path)
-	case orchestrator.RunFinished:
+	case event.RunFinished:
 		p.finished, p.seconds, p.running = true, e.Seconds, nil
 	}
 	if e.Failure != nil {
@@ -112,7 +112,7 @@ func (p *progress) apply(e orchestrator.Event) {
 	}
 }
 
-func (p *progress) start(e orchestrator.Event) {
+func (p *progress) start(e event.Event) {
 	p.started, p.cells = e.Time, e.Cells
 	for _, planned := range e.Nodes {
 		p.node(planned.Node).Planned = planned
@@ -153,7 +153,7 @@ func end(list *[]*activity, name string) {
 }
 
 // count says how many nodes ended in one of the states.
-func (p *progress) count(states ...orchestrator.State) (count int) {
+func (p *progress) count(states ...event.State) (count int) {
 	for _, n := range p.nodes {
 		if slices.Contains(states, n.outcome) {
 			count++
@@ -165,9 +165,9 @@ func (p *progress) count(states ...orchestrator.State) (count int) {
 // tally is the last word on a run, as in "2 built, 1 failed in 3.0s".
 func (p *progress) tally() string {
 	var counts []string
-	for _, state := range []orchestrator.State{
-		orchestrator.Built, orchestrator.Cached, orchestrator.Current, orchestrator.Partial,
-		orchestrator.Failed, orchestrator.Skipped, orchestrator.Interrupted,
+	for _, state := range []event.State{
+		event.Built, event.Cached, event.Current, event.Partial,
+		event.Failed, event.Skipped, event.Interrupted,
 	} {
 		if n := p.count(state); n > 0 {
 			counts = append(counts, fmt.Sprintf("%d %s", n, words(state)))
@@ -180,7 +180,7 @@ func (p *progress) tally() string {
 	return tally
 }
 
-func words(state orchestrator.State) string { return strings.ReplaceAll(string(state), "-", " ") }
+func words(state event.State) string { return strings.ReplaceAll(string(state), "-", " ") }
 
 // secondsLeft estimates the rest of the run from earlier builds. It gives 0 if a node has none, or all are overdue.
 func (p *progress) secondsLeft(now time.Time) float64 {
@@ -192,7 +192,7 @@ func (p *progress) secondsLeft(now time.Time) float64 {
 	finish := map[string]float64{}
 	for _, n := range p.nodes {
 		var own float64
-		if n.outcome == "" && (n.State == orchestrator.Stale || n.State == orchestrator.Pending) {
+		if n.outcome == "" && (n.State == event.Stale || n.State == event.Pending) {
 			expected := cmp.Or(p.lastBuild[n.recipe()], n.Seconds)
 			if expected == 0 {
 				return 0

@@ -6,22 +6,22 @@ import (
 	"strings"
 	"time"
 
-	"rockbuild/orchestrator"
+	"rockbuild/orchestrator/event"
 	"rockbuild/orchestrator/suite"
 )
 
-const testsFinished orchestrator.Kind = "tests-finished" // Node, State (the outcome), Text, Seconds, and Failure if they failed
+const testsFinished event.Kind = "tests-finished" // Node, State (the outcome), Text, Seconds, and Failure if they failed
 
-func (d *display) ShowTests(result orchestrator.TestResult) {
-	e := orchestrator.Event{
-		Kind: testsFinished, Time: time.Now(), Node: result.Node, State: orchestrator.State(result.Outcome),
+func (d *display) ShowTests(result suite.Result) {
+	e := event.Event{
+		Kind: testsFinished, Time: time.Now(), Node: result.Node, State: event.State(result.Outcome),
 		Text: result.Reason, Seconds: result.Seconds,
 	}
 	if result.Outcome == suite.Passed || result.Outcome == suite.Failed {
 		e.Text = countCases(result.Cases)
 	}
 	if result.Outcome == suite.Failed {
-		failure := *cmp.Or(result.Failure, &orchestrator.Failure{Message: "tests failed"})
+		failure := *cmp.Or(result.Failure, &event.Failure{Message: "tests failed"})
 		failure.Excerpt = failedCases(result.Cases) // the end of a runner's log has only its totals
 		e.Failure = &failure
 	}
@@ -58,7 +58,7 @@ func failedCases(cases []suite.Case) (lines []string) {
 }
 
 // testsText is the verdict on a node's tests, followed by those that failed.
-func testsText(e orchestrator.Event) string {
+func testsText(e event.Event) string {
 	outcome, text := suite.Outcome(e.State), e.Text
 	if outcome == suite.Passed || outcome == suite.Failed {
 		text += " in " + Duration(e.Seconds)

@@ -17,6 +17,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"rockbuild/internal/facts"
 	"rockbuild/internal/fsx"
 	"rockbuild/internal/tree"
 	"rockbuild/stage/cache"
@@ -78,13 +79,13 @@ func (o observed) put(ctx context.Context, name string, content *io.SectionReade
 
 // build stores a result whose one file depends only on the node's name and the size.
 func (m *machine) build(node, host string, size int) *cache.Result {
-	dir, inputs := m.t.TempDir(), cache.Inputs{"node": node}
+	dir, inputs := m.t.TempDir(), cache.Inputs{{Name: "node", Value: node}}
 	content := make([]byte, size)
 	_, _ = rand.NewChaCha8(inputs.Key()).Read(content)
 	must(m.t, os.WriteFile(filepath.Join(dir, "lib.so"), content, 0o644))
 	files, err := tree.Scan(dir, nil)
 	must(m.t, err)
-	result := &cache.Result{Inputs: inputs, Output: files.Digest(), Host: host}
+	result := &cache.Result{Inputs: inputs, Output: files.Digest(), Build: cache.Accesses{Host: facts.List("p" + host + "\x00/file\x00")}}
 	must(m.t, m.local.Store(result, dir, files))
 	return result
 }
@@ -209,7 +210,7 @@ func conformance(t *testing.T, url, dir string, rescan func()) {
 		}
 		for _, stored := range []*cache.Result{result, other} {
 			data := stored.Encode()
-			must(t, m.put(ctx, path.Join(keyFolder(result.Inputs.Key()), stored.Name()), bytes.NewReader(data), int64(len(data)), nil))
+			must(t, m.put(ctx, path.Join(keyFolder(result.Inputs.Key()), stored.Name(result.Inputs.Key())), bytes.NewReader(data), int64(len(data)), nil))
 		}
 		if found := m.lookup(result); len(found) != 0 {
 			t.Fatalf("found %v", found)

@@ -10,6 +10,7 @@ import (
 	"math/rand/v2"
 	"os"
 	"path"
+	"slices"
 	"time"
 
 	"rockbuild/internal/digest"
@@ -42,7 +43,7 @@ func (r *Remote) Push(ctx context.Context, result *cache.Result) error {
 
 func (r *Remote) push(ctx context.Context, result *cache.Result) error {
 	key := result.Inputs.Key()
-	name, record := path.Join(keyFolder(key), result.Name()), result.Encode()
+	name, record := path.Join(keyFolder(key), result.Name(key)), result.Encode()
 	if result.Scope != "" {
 		return errors.New("the result is valid only in its own build directory")
 	} else if len(record) > maxRecordSize {
@@ -67,7 +68,12 @@ func (r *Remote) push(ctx context.Context, result *cache.Result) error {
 	if err != nil || recorded && !repairs {
 		return err
 	}
-	return r.put(ctx, name, bytes.NewReader(record), int64(len(record)), nil)
+	for _, key := range slices.Backward(result.Keys()) { // the one that is looked for above comes last
+		if err := r.put(ctx, path.Join(keyFolder(key), result.Name(key)), bytes.NewReader(record), int64(len(record)), nil); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 func (r *Remote) pushPack(ctx context.Context, output digest.Digest, recorded bool) error {

@@ -24,7 +24,7 @@ import (
 
 const (
 	maxResults    = 32 // of one key: the newest are read
-	maxRecordSize = 16 << 20
+	maxRecordSize = 64 << 20
 	maxTransfers  = 8 // in each direction
 )
 
@@ -103,7 +103,7 @@ func (r *Remote) record(ctx context.Context, m *meter, key cache.Key, name strin
 		return nil, err
 	}
 	result, err := cache.DecodeResult(data)
-	if err != nil || result.Inputs.Key() != key {
+	if err != nil || !slices.Contains(result.Keys(), key) {
 		return nil, cache.ErrDamaged
 	}
 	return result, nil

@@ -1,0 +1,149 @@
+package local
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"time"
+
+	"rockbuild/internal/fsx"
+	"rockbuild/orchestrator/action"
+	"rockbuild/orchestrator/buildsys"
+	"rockbuild/orchestrator/event"
+	"rockbuild/orchestrator/observe"
+	"rockbuild/orchestrator/worktree"
+	"rockbuild/stage"
+	"rockbuild/toolchains/launcher"
+)
+
+// runConfigure configures, unless the tree is. That always starts without anything that an earlier one cached or generated.
+func (b *builder) runConfigure(ctx context.Context) error {
+	if b.tree.Phase > worktree.Copied {
+		return nil
+	}
+	return b.runStep(ctx, event.Configure, func(s *step) error {
+		report, err := s.run(b.configure, observation(b))
+		b.Dir.MarkSource()
+		var findings buildsys.Findings
+		if err == nil && b.configure.Finish != nil {
+			findings, err = b.configure.Finish()
+		}
+		if err != nil {
+			return err
+		}
+		return b.tree.AdoptConfigure(&report.Accesses, findings.Cached, findings.SystemPackages)
+	})
+}
+
+// runBuild runs the build tool, unless the tree is built, and reports whether it did.
+func (b *builder) runBuild(ctx context.Context, forTests bool) (ran bool, _ error) {
+	targets := b.Targets
+	if len(targets) == 0 {
+		targets = b.Node.BuildTargets
+	}
+	commands, oneJob := b.System.Build(b.project, targets), *b.project
+	oneJob.Jobs = 1
+	goal := worktree.Goal{
+		Targets: b.Targets, Environment: b.identify(b.System.Build(&oneJob, b.Node.BuildTargets)),
+		Lines:      func() ([]string, error) { return buildsys.CommandLines(ctx, b.project, targets) },
+		KeepExtras: forTests && buildsys.UsesMake(b.Node), // so that `make check` need not compile its programs again
+	}
+	pass, err := b.plan(goal)
+	if pass == nil {
+		return false, err
+	}
+	return true, b.runStep(ctx, event.Build, func(s *step) error {
+		for {
+			report, failure := s.run(commands, supervision(b, pass))
+			again, err := pass.Finish(&report.Accesses, failure == nil, s.ctx.Err() != nil)
+			if pass.Reused > 0 {
+				s.event.Reused += pass.Reused
+				s.note(fmt.Sprintf("%d of the commands above were skipped, because nothing that they read has changed", pass.Reused))
+			}
+			if !again || err != nil {
+				return cmp.Or(failure, err)
+			}
+			s.note("the build tool may have missed a change, so it goes through all commands once more")
+			if pass, err = b.plan(goal); err != nil {
+				return err
+			}
+		}
+	})
+}
+
+func (b *builder) plan(goal worktree.Goal) (pass *worktree.Pass, _ error) {
+	err := b.Dir.WriteSource(b.source.Files, func() (err error) {
+		pass, err = b.tree.Plan(goal)
+		return err
+	})
+	return pass, err
+}
+
+// runInstall installs into an empty folder.
+func (b *builder) runInstall(ctx context.Context) (action.Outcome, error) {
+	fresh := b.Dir.Install() + stage.Prefix
+	if err := checkForeignFiles(b); err != nil {
+		return action.Outcome{}, err
+	}
+	var report *observe.Report
+	err := b.runStep(ctx, event.Install, func(s *step) (err error) {
+		commands := b.System.Install(b.project)
+		for {
+			if err := errors.Join(fsx.RemoveAll(b.Dir.Install()), os.MkdirAll(fresh, 0o777)); err != nil {
+				return err
+			}
+			report, err = s.run(commands, observation(b))
+			installed, _ := os.ReadDir(fresh)
+			if commands.WithoutDestdir == nil || s.ctx.Err() != nil || len(report.Refused) == 0 && (err == nil || len(installed) > 0) {
+				break
+			}
+			s.note("that has not worked with DESTDIR, so it is given the folder as its prefix")
+			commands = *commands.WithoutDestdir
+		}
+		if len(report.Refused) > 0 && s.ctx.Err() == nil {
+			return refusedInstall(s, report.Refused[0])
+		} else if err == nil && commands.Finish != nil {
+			_, err = commands.Finish()
+		}
+		return err
+	})
+	if err != nil {
+		return action.Outcome{}, err
+	}
+	return finishInstall(b, fresh, &report.Accesses)
+}
+
+// runStep calls work for a step of the build, and notes how far that has come.
+func (b *builder) runStep(ctx context.Context, name event.Step, work func(*step) error) error {
+	b.progress.Step = name
+	journal := b.Dir.State("journal")
+	if err := errors.Join(fsx.WriteJSON(b.Dir.State(progressName), b.progress), os.RemoveAll(journal)); err != nil {
+		return err
+	}
+	finished, err := runLogged(ctx, b, name, cmp.Or(b.Node.Resources.Timeout, b.runner.Timeout), work)
+	for _, record := range launcher.ReadJournal(journal) {
+		if record.Source != "" && !record.Probe {
+			finished.Compiles = append(finished.Compiles, event.Compile{
+				Source: string(userPaths(b, []byte(record.Source))), Seconds: record.Duration.Seconds(),
+				PeakMemory: record.PeakMemory, Cached: record.Cached, Whole: record.Whole,
+			})
+		}
+	}
+	cost := &b.progress.Cost
+	cost.Duration += time.Duration(finished.Seconds * float64(time.Second))
+	cost.PeakMemory, cost.Compiles = max(cost.PeakMemory, finished.PeakMemory), cost.Compiles+len(finished.Compiles)
+	b.runner.Events.Emit(finished)
+	if err == nil && name != event.Install && len(b.Targets) == 0 {
+		return nil
+	}
+	_ = fsx.WriteJSON(b.Dir.State(progressName), b.progress) // for the cost so far
+	replaced, toolErr := checkTools(b.Action, b.runner.Machine)
+	if replaced { // nobody knows which of the two made what
+		return errors.Join(toolErr, b.tree.Drop())
+	} else if _, failed := errors.AsType[*event.Failure](err); failed {
+		return cmp.Or(toolErr, err)
+	}
+	return err
+}

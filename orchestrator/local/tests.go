@@ -1,0 +1,177 @@
+package local
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"path"
+	"path/filepath"
+	"strings"
+
+	"rockbuild/internal/fsx"
+	"rockbuild/internal/tree"
+	"rockbuild/orchestrator/action"
+	"rockbuild/orchestrator/buildsys"
+	"rockbuild/orchestrator/event"
+	"rockbuild/orchestrator/machine"
+	"rockbuild/orchestrator/suite"
+	"rockbuild/recipes"
+)
+
+// Test runs the tests of an action that has its stage.
+func (r *Runner) Test(ctx context.Context, a *action.Action, options suite.Selection) suite.Result {
+	result := suite.Result{Node: a.Node.ID, Outcome: suite.NoTests}
+	if reason := missingGPU(r.Machine, a); reason != "" {
+		return suite.Whole(a.Node, suite.Skipped, reason)
+	}
+	err := r.inTurn(ctx, action.Order{Action: a}, func(b *builder) error {
+		test := func() error { return runTests(ctx, b, options, &result) }
+		if a.Node.Test.FromDist {
+			return testInDist(b, test)
+		}
+		return testInTree(ctx, b, test)
+	})
+	if errors.Is(err, tree.ErrChanged) {
+		err = fmt.Errorf("the source of %s was changed during the run. Run again", a.Node.Name)
+	}
+	if err != nil {
+		result.Failure = event.FailureOf(err)
+		if suite.Count(result.Cases, suite.Failed) == 0 {
+			result.Cases = append(result.Cases, suite.Case{
+				Name: a.Node.Name, Outcome: suite.Failed, Reason: err.Error(), Seconds: result.Seconds, Output: strings.Join(result.Failure.Excerpt, "\n"),
+			})
+		}
+	}
+	switch result.Outcome = suite.Overall(result.Cases); {
+	case err != nil:
+		result.Reason = err.Error()
+	case result.Outcome == suite.NoTests && (options.Include != nil || options.Exclude != nil):
+		result.Reason = "none matches the filters"
+	case result.Outcome == suite.NoTests:
+		result.Reason = "its build defines none, and its recipe has no test.command"
+	case result.Outcome == suite.Skipped:
+		result.Reason = result.Cases[0].Reason
+	}
+	return result
+}
+
+// runTests runs the test step, and notes its cases and time in result.
+func runTests(ctx context.Context, b *builder, options suite.Selection, result *suite.Result) error {
+	a := b.Action
+	if err := fsx.EmptyDir(a.Dir.State(testTemp)); err != nil {
+		return err
+	}
+	env := testEnvironment(b)
+	tests, err := findTests(ctx, b, options, env)
+	if err != nil || tests == nil || tests.Whole && !options.Wants(a.Node.Name) {
+		return err
+	}
+	timeout := cmp.Or(a.Node.Test.Timeout, a.Node.Resources.Timeout, b.runner.Timeout)
+	if tests.Whole {
+		timeout = cmp.Or(options.Timeout, timeout)
+	}
+	tests.Env = append(env.List(), tests.Env...)
+	finished, err := runLogged(ctx, b, event.Test, timeout, func(s *step) error {
+		_, err := s.run(tests.Step, nil)
+		return err
+	})
+	b.runner.Events.Emit(finished)
+	if result.Seconds = finished.Seconds; tests.Cases != nil {
+		var readErr error
+		result.Cases, readErr = tests.Cases()
+		err = cmp.Or(err, readErr)
+	}
+	switch {
+	case len(a.Node.Test.Command) > 0 && finished.ExitCode == suite.SkipCode:
+		result.Cases = suite.Whole(a.Node, suite.Skipped, fmt.Sprintf("its command ended with code %d", suite.SkipCode)).Cases
+		return nil
+	case err == nil && tests.Whole && (len(result.Cases) == 0 || suite.Overall(result.Cases) == suite.Failed):
+		// The exit code decides: a test may print what looks like a verdict.
+		result.Cases = []suite.Case{{Name: a.Node.Name, Outcome: suite.Passed, Seconds: finished.Seconds}}
+	}
+	return err
+}
+
+// findTests returns the step that runs a node's tests, or nil if it has none.
+func findTests(ctx context.Context, b *builder, options suite.Selection, env Environment) (*suite.Suite, error) {
+	a, dir := b.Action, b.Dir.Dist()
+	if !a.Node.Test.FromDist { // where the build tool runs
+		commands := a.System.Build(b.project, nil).Commands
+		dir = commands[len(commands)-1].Dir
+	}
+	switch command := a.Node.Test.Command; {
+	case len(command) > 0:
+		program, err := env.LookPath(command[0], dir)
+		if err != nil {
+			return nil, fmt.Errorf("%s: test.command names %q, which is no program in %s or on PATH", a.Node.At, command[0], dir)
+		}
+		commands := []buildsys.Command{{Dir: dir, Args: append([]string{program}, command[1:]...)}}
+		return &suite.Suite{Step: buildsys.Step{Commands: commands}, Whole: true}, nil
+	case a.Node.Test.FromDist:
+		if dir = installedTests(a); dir == "" {
+			return nil, fmt.Errorf("%s: %s has test.from_dist, but installs no %s. Give it a test.command", a.Node.At, a.Node.Name, suite.CTestFile)
+		}
+	case a.Node.System == recipes.Meson:
+		return suite.Meson(b.project, options)
+	case a.Node.System != recipes.CMake:
+		return suite.Make(ctx, a.System, b.project, b.variables(event.Test, env.List()).reveal()), nil
+	case !fsx.Exists(dir + "/" + suite.CTestFile):
+		return nil, nil
+	}
+	cmake, err := b.runner.Machine.Tool(a.Node.Toolchain, "cmake")
+	if err != nil {
+		return nil, err
+	}
+	ctest := suite.CTest{CMake: cmake.Path, Tests: dir, Scratch: a.Dir.State("ctest"), BuildType: a.Node.BuildType, LibraryPath: env[libraryPathVariable]}
+	env[libraryPathVariable] = os.Getenv(libraryPathVariable)
+	return ctest.Suite(options)
+}
+
+// installedTests returns the topmost folder of the dist in which the node installed a list of tests.
+func installedTests(a *action.Action) (dir string) {
+	for _, entry := range a.Stage {
+		candidate := filepath.Join(a.Dir.Dist(), path.Dir(entry.Path))
+		if path.Base(entry.Path) == suite.CTestFile && (dir == "" || strings.Count(candidate, "/") < strings.Count(dir, "/")) {
+			dir = candidate
+		}
+	}
+	return dir
+}
+
+func missingGPU(m *machine.Machine, a *action.Action) string {
+	if !a.Node.Test.NeedsGPU {
+		return ""
+	}
+	kinds := []string{a.Node.Toolchain.Kind}
+	for _, dep := range a.Visible() {
+		kinds = append(kinds, dep.Node.Toolchain.Kind)
+	}
+	return m.MissingGPU(kinds)
+}
+
+// testTemp is the tests' HOME and TMPDIR. That of the other steps is part of the tree.
+const testTemp = "test-tmp"
+
+// testEnvironment returns what tests get beyond, or in place of, what other steps do.
+func testEnvironment(b *builder) Environment {
+	a, env := b.Action, Environment{}
+	for _, name := range []string{"HOME", "TMPDIR"} {
+		if b.env[name] == a.Dir.Temp() {
+			env[name] = a.Dir.State(testTemp)
+		}
+	}
+	env["PATH"], env[libraryPathVariable] = b.variables(event.Build, nil).revealShared()["PATH"], action.LibraryPath(b.visible, nil)
+	if a.Node.Test.FromDist {
+		// With no library path of ours, the tests also show that the dist works by itself.
+		dist := Environment{}
+		dist.addDist(a)
+		env["PATH"] = joinPaths(dist["PATH"], env["PATH"])
+		env["CMAKE_PREFIX_PATH"], env["PKG_CONFIG_PATH"] = dist["CMAKE_PREFIX_PATH"], dist["PKG_CONFIG_PATH"]
+	}
+	// The user's folders come last. They may hold the GPU's driver.
+	env[libraryPathVariable] = joinPaths(env[libraryPathVariable], a.Node.Env[libraryPathVariable], os.Getenv(libraryPathVariable))
+	env["PATH"] = joinPaths(env["PATH"], os.Getenv("PATH"))
+	return env
+}

@@ -1,0 +1,202 @@
+package observe
+
+import (
+	"errors"
+	"io"
+	"os"
+	"strconv"
+	"strings"
+
+	"golang.org/x/sys/unix"
+
+	"rockbuild/internal/facts"
+	"rockbuild/internal/tree"
+)
+
+// A stop is a thread at the start of a system call. The call's result is never
+// seen, which halves the stops: the tracer looks at the path itself.
+type stop struct {
+	*files
+	thread  tracee
+	process *process
+	info    callInfo
+}
+
+func (t *Trace) enterCall(id tracee, p *process) {
+	s := stop{files: t.files, thread: id, process: p}
+	if !s.check(id.callInfo(&s.info)) {
+		return
+	}
+	c := callTables()[s.info.arch][uint32(s.info.number)]
+	if c.op == opExec && p.tool != nil && s.info.arch == nativeArch && t.begin(id, p, s.argument(c.path+1), s.argument(c.path+2)) {
+		return
+	}
+	if c.op == opNewRoot {
+		s.lostSight("a process changed its root folder")
+		return
+	}
+	follow := !c.noFollow && (c.flags == 0 || s.argument(c.flags)&unix.AT_SYMLINK_NOFOLLOW == 0)
+	if c.op == opOpen {
+		follow = s.argument(c.path+1)&(unix.O_NOFOLLOW|unix.O_EXCL) == 0
+	}
+	found, ok := s.find(c.dir, c.path, follow)
+	if c.op == opChdir {
+		p.moving = id
+	}
+	if ok {
+		s.record(c, found)
+	} else if c.op == opLink { // of a file that had no name
+		s.writeSecond(c)
+	}
+}
+
+// check reports whether a look into the process worked. One that is gone, or that gave a bad address, does nothing.
+func (s *stop) check(err error) bool {
+	if err != nil && !errors.Is(err, unix.ESRCH) && !errors.Is(err, unix.EFAULT) {
+		s.lostSight("a process cannot be inspected: " + err.Error())
+	}
+	return err == nil
+}
+
+func (s *stop) argument(n int) uint64 { return s.info.args[n-1] }
+
+// find looks up the file that the arguments dir and path name. Without a path, that is the descriptor's own.
+func (s *stop) find(dir, path int, follow bool) (found file, ok bool) {
+	var name string
+	if path > 0 && s.argument(path) != 0 {
+		var err error
+		if name, err = s.thread.readString(s.argument(path)); !s.check(err) {
+			return found, false
+		}
+	}
+	start := "/"
+	switch {
+	case strings.HasPrefix(name, "/"):
+	case dir == 0 || int32(s.argument(dir)) == unix.AT_FDCWD:
+		if start = s.process.workingDir(s.thread); name == "" {
+			return found, false
+		}
+	case name == facts.QuestionPath:
+		s.answer(s.thread.descriptor(int(int32(s.argument(dir)))))
+		return found, false
+	default:
+		start = target(s.thread.descriptor(int(int32(s.argument(dir)))))
+	}
+	if start == "" {
+		return found, false
+	}
+	return s.resolve(s.process, start, name, follow)
+}
+
+func (s *stop) record(c call, found file) {
+	p := s.process
+	switch c.op {
+	case opOpen:
+		s.open(found, s.argument(c.path+1))
+	case opCreate:
+		s.write(p.recorders, found, overwrite)
+	case opStat:
+		switch {
+		case p.traits.Schedules || p.traits.Launches:
+			s.note(p.recorders, facts.Presence, found)
+		case strings.HasSuffix(found.Path, ".py"): // its time decides whether Python takes the .pyc for it
+			s.note(p.recorders, facts.Content, found)
+		default:
+			s.note(p.recorders, facts.Size, found)
+		}
+	case opProbe, opChdir:
+		s.note(p.recorders, facts.Presence, found)
+	case opList:
+		if !p.traits.ListsIdly {
+			s.note(p.recorders, facts.Names, found)
+		}
+	case opExec:
+		p.program = found.Path
+		s.noteProgram(found)
+	case opModify:
+		s.write(p.recorders, found, update)
+	case opMakeDir:
+		s.write(p.recorders, found, makeDir)
+	case opMakeNode:
+		s.write(p.recorders, found, makeNode)
+	case opRemove:
+		s.write(p.recorders, found, unlink)
+	case opLink:
+		s.note(p.recorders, facts.Content, found)
+		s.writeSecond(c)
+	case opRename:
+		if to, ok := s.find(c.dir2, c.path2, false); ok {
+			s.rename(p.recorders, found, to)
+		}
+	}
+}
+
+func (s *stop) writeSecond(c call) {
+	if to, ok := s.find(c.dir2, c.path2, false); ok {
+		s.write(s.process.recorders, to, makeNode)
+	}
+}
+
+func (s *stop) open(found file, flags uint64) {
+	recorders := s.process.recorders
+	switch writes := flags&(unix.O_WRONLY|unix.O_RDWR|unix.O_CREAT|unix.O_TRUNC) != 0; {
+	case flags&(unix.O_PATH|unix.O_DIRECTORY) != 0, writes && flags&unix.O_CREAT == 0 && found.Kind == 0:
+		s.note(recorders, facts.Presence, found)
+	case writes && flags&unix.O_EXCL != 0:
+		s.write(recorders, found, makeNode)
+	case writes && flags&unix.O_TRUNC != 0:
+		s.write(recorders, found, overwrite)
+	case writes && flags&unix.O_RDWR != 0:
+		s.note(recorders, facts.Content, found)
+		fallthrough
+	case writes:
+		s.write(recorders, found, update)
+	case s.process.traits.Links && found.Kind.HasContent() && tree.IsSharedLibrary(found.Path) && s.Disk.IsBuilt(found.Path) &&
+		!s.thread.isInLoader(s.info.instruction):
+		s.note(recorders, facts.Interface, found)
+	default:
+		s.note(recorders, facts.Content, found)
+	}
+}
+
+// noteProgram also notes the interpreters of a program, which the kernel opens with no call of the process's.
+func (s *stop) noteProgram(program file) {
+	const mostInterpreters = 6
+	for range mostInterpreters {
+		s.note(s.process.recorders, facts.Content, program)
+		interpreter := s.interpreterOf(program)
+		if interpreter == "" {
+			return
+		}
+		program, _ = s.resolve(s.process, s.process.workingDir(s.thread), interpreter, true)
+	}
+}
+
+// answer serves a launcher's question. See facts.QuestionPath.
+func (s *stop) answer(path string) {
+	channel, err := os.OpenFile(path, os.O_RDWR, 0)
+	if err != nil {
+		return
+	}
+	defer channel.Close()
+	question, err := io.ReadAll(channel)
+	if err != nil || len(question) == 0 {
+		return
+	}
+	answer := []byte{facts.No}
+	switch subject := string(question[1:]); question[0] {
+	case facts.AskSeen:
+		pid, _ := strconv.Atoi(subject)
+		if child := s.process.children[pid]; child != nil && s.unseen == "" && !child.Unrepeatable {
+			answer = append([]byte{facts.Yes}, s.listOf(child)...)
+		}
+	case facts.AskAdopt:
+		if s.adopt(s.process.recorders, facts.List(subject)) {
+			answer[0] = facts.Yes
+		}
+	}
+	if _, err := channel.WriteAt(answer, 0); err != nil {
+		answer = nil
+	}
+	_ = channel.Truncate(int64(len(answer)))
+}

@@ -29,7 +29,9 @@ type Environment map[string]string
 // environmentOf returns the variables that rockbuild and the recipe set. Nothing in it comes from the user's shell.
 func environmentOf(b *builder, libraryPath string) Environment {
 	env := Environment{
-		"PATH": searchPath(b), "HOME": b.Dir.Temp(), "TMPDIR": b.Dir.Temp(), "LC_ALL": "C.UTF-8", "TZ": "UTC",
+		"PATH": searchPath(b), "HOME": b.Dir.Temp(), "TMPDIR": b.Dir.Temp(), "TZ": "UTC",
+		// The other categories of that locale equal the default, and loading them would cost every process two dozen calls.
+		"LC_CTYPE": "C.UTF-8",
 		// Were it a commit's time, every commit would change every output.
 		"SOURCE_DATE_EPOCH": strconv.FormatInt(tree.Epoch.Unix(), 10),
 		"PYTHONHASHSEED":    "0", "PYTHONDONTWRITEBYTECODE": "1", "PERL_HASH_SEED": "0",

@@ -19,7 +19,9 @@ type files struct {
 	folders, unsteady map[string]bool
 	interpreters      map[file]string
 	// writers has the command that last wrote to each path.
-	writers              map[string]*recorder
+	writers map[string]*recorder
+	// linksMoved counts the calls that may have changed where a path leads.
+	linksMoved           int
 	refused, refusedDirs []string
 	unseen               string
 }
@@ -131,6 +133,9 @@ const (
 // write records that a process is about to change a file.
 func (f *files) write(recorders []*recorder, found file, how writing) {
 	zone, exists := f.Zone(found.Path), found.Kind != 0
+	if how == makeNode || how == replace || how == unlink && !found.Kind.HasContent() && exists {
+		f.linksMoved++
+	}
 	if found.Kind == tree.Dir && (how == replace || how == unlink) {
 		f.forgetFolder(found.Path)
 	}

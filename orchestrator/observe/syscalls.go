@@ -39,16 +39,56 @@ func (t *Trace) enterCall(id tracee, p *process) {
 	if c.op == opOpen {
 		follow = s.argument(c.path+1)&(unix.O_NOFOLLOW|unix.O_EXCL) == 0
 	}
-	found, ok := s.find(c.dir, c.path, follow)
 	if c.op == opChdir {
-		p.moving = id
+		defer func() { p.moving = id }()
 	}
-	if ok {
-		s.record(c, found)
-	} else if c.op == opLink { // of a file that had no name
+	asked, named := s.name(c.dir, c.path)
+	use := use{asked, follow, c.op, 0}
+	if c.op == opOpen {
+		use.flags = s.argument(c.path + 1)
+	}
+	if p.linksMoved != s.linksMoved {
+		p.linksMoved, p.settled = s.linksMoved, nil
+	}
+	if named && p.settled[use] {
+		return
+	}
+	found, ok := file{}, false
+	if named {
+		found, ok = s.resolve(p, asked.start, asked.name, follow)
+	}
+	if !ok && c.op == opLink { // of a file that had no name
 		s.writeSecond(c)
+	} else if ok {
+		s.record(c, found)
+		s.noteSettled(use, found)
 	}
 }
+
+// A pathName is a name as a process gave it, and the folder that it starts from.
+type pathName struct{ start, name string }
+
+// A use is all that decides what a call adds to the records.
+type use struct {
+	pathName
+	follow bool
+	op     operation
+	flags  uint64
+}
+
+// noteSettled spares a look at the path when the process repeats a call that could tell nothing new. CMake does so many times over.
+func (s *stop) noteSettled(u use, found file) {
+	onlyReads := u.op == opStat || u.op == opProbe || u.op == opList || u.op == opOpen && u.flags&writingFlags == 0 && found.Kind != 0
+	isIdle := (u.op == opModify || u.op == opOpen) && s.Zone(found.Path) == Ignored
+	if (onlyReads || isIdle) && !strings.HasPrefix(u.name, "/proc/") && !strings.HasPrefix(u.name, "/dev/") {
+		if s.process.settled == nil {
+			s.process.settled = map[use]bool{}
+		}
+		s.process.settled[u] = true
+	}
+}
+
+const writingFlags = unix.O_WRONLY | unix.O_RDWR | unix.O_CREAT | unix.O_TRUNC
 
 // check reports whether a look into the process worked. One that is gone, or that gave a bad address, does nothing.
 func (s *stop) check(err error) bool {
@@ -60,32 +100,36 @@ func (s *stop) check(err error) bool {
 
 func (s *stop) argument(n int) uint64 { return s.info.args[n-1] }
 
-// find looks up the file that the arguments dir and path name. Without a path, that is the descriptor's own.
-func (s *stop) find(dir, path int, follow bool) (found file, ok bool) {
-	var name string
+// name reads the arguments dir and path. Without a path, the descriptor's own file is meant.
+func (s *stop) name(dir, path int) (asked pathName, ok bool) {
 	if path > 0 && s.argument(path) != 0 {
 		var err error
-		if name, err = s.thread.readString(s.argument(path)); !s.check(err) {
-			return found, false
+		if asked.name, err = s.thread.readString(s.argument(path)); !s.check(err) {
+			return asked, false
 		}
 	}
-	start := "/"
 	switch {
-	case strings.HasPrefix(name, "/"):
+	case strings.HasPrefix(asked.name, "/"):
+		asked.start = "/"
 	case dir == 0 || int32(s.argument(dir)) == unix.AT_FDCWD:
-		if start = s.process.workingDir(s.thread); name == "" {
-			return found, false
+		if asked.name != "" {
+			asked.start = s.process.workingDir(s.thread)
 		}
-	case name == facts.QuestionPath:
+	case asked.name == facts.QuestionPath:
 		s.answer(s.thread.descriptor(int(int32(s.argument(dir)))))
-		return found, false
 	default:
-		start = target(s.thread.descriptor(int(int32(s.argument(dir)))))
+		asked.start = target(s.thread.descriptor(int(int32(s.argument(dir)))))
 	}
-	if start == "" {
-		return found, false
+	return asked, asked.start != ""
+}
+
+// second looks up the new name in a call to link or rename.
+func (s *stop) second(c call) (file, bool) {
+	asked, ok := s.name(c.dir2, c.path2)
+	if !ok {
+		return file{}, false
 	}
-	return s.resolve(s.process, start, name, follow)
+	return s.resolve(s.process, asked.start, asked.name, false)
 }
 
 func (s *stop) record(c call, found file) {
@@ -125,21 +169,21 @@ func (s *stop) record(c call, found file) {
 		s.note(p.recorders, facts.Content, found)
 		s.writeSecond(c)
 	case opRename:
-		if to, ok := s.find(c.dir2, c.path2, false); ok {
+		if to, ok := s.second(c); ok {
 			s.rename(p.recorders, found, to)
 		}
 	}
 }
 
 func (s *stop) writeSecond(c call) {
-	if to, ok := s.find(c.dir2, c.path2, false); ok {
+	if to, ok := s.second(c); ok {
 		s.write(s.process.recorders, to, makeNode)
 	}
 }
 
 func (s *stop) open(found file, flags uint64) {
 	recorders := s.process.recorders
-	switch writes := flags&(unix.O_WRONLY|unix.O_RDWR|unix.O_CREAT|unix.O_TRUNC) != 0; {
+	switch writes := flags&writingFlags != 0; {
 	case flags&(unix.O_PATH|unix.O_DIRECTORY) != 0, writes && flags&unix.O_CREAT == 0 && found.Kind == 0:
 		s.note(recorders, facts.Presence, found)
 	case writes && flags&unix.O_EXCL != 0:

@@ -34,6 +34,9 @@ type process struct {
 	moving tracee
 	// program is the real path in its last attempt to exec.
 	program string
+	// settled are the calls that it may repeat unrecorded, until files.linksMoved is no longer linksMoved.
+	settled    map[use]bool
+	linksMoved int
 	// recorders get its accesses: that of its command, and those of the launchers' children that it is part of.
 	recorders []*recorder
 	command   *command // nil outside any
@@ -193,7 +196,7 @@ func (t *Trace) begin(id tracee, p *process, argv, envp uint64) (skipped bool) {
 		p.command.alive--
 	}
 	p.command, p.log = &command{Command: handler, recorder: newRecorder(), pid: p.pid, tool: tool, alive: 1}, output
-	p.recorders = []*recorder{p.command.recorder}
+	p.recorders, p.settled = []*recorder{p.command.recorder}, nil
 	if skipped && exitInstead(int(id)) != nil {
 		_ = unix.Kill(p.pid, unix.SIGKILL) // its outputs are in place already, so it must not run
 	}
@@ -226,7 +229,7 @@ func (t *Trace) executed(id tracee, p *process) {
 	if p.log == (fileID{}) { // the first process
 		p.log = id.standardOutput()
 	}
-	p.traits, p.children = t.files.TraitsOf(p.program, id.commandLine()), nil
+	p.traits, p.children, p.settled = t.files.TraitsOf(p.program, id.commandLine()), nil, nil
 	p.startsCommands = p.traits.Schedules && t.files.Begin != nil && id.standardOutput() == p.log
 	if p.traits.Launches {
 		p.children = map[int]*recorder{}
@@ -322,7 +325,7 @@ func (t *Trace) ended(id tracee, status unix.WaitStatus, peakMemory int64) {
 	c.tool.unacknowledged = append(c.tool.unacknowledged, c)
 	for _, other := range t.threads { // what it left running works for the step as a whole
 		if other.command == c {
-			other.recorders = []*recorder{t.root}
+			other.recorders, other.settled = []*recorder{t.root}, nil
 		}
 	}
 }

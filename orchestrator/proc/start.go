@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"os"
 	"runtime"
+	"sync"
 	"syscall"
 	"unsafe"
 
@@ -23,13 +24,16 @@ type child struct {
 
 // start runs a command with output as its standard output and error.
 func start(c Command, output *os.File) (*child, error) {
+	dropChildSignals()
 	started, child := make(chan error), &child{ended: make(chan struct{})}
 	go func() {
 		runtime.LockOSThread() // a tracer is one thread
 		defer runtime.UnlockOSThread()
 		defer close(child.ended)
 		var errno *os.File
-		child.pid, errno, child.err = spawn(c, output)
+		s := &script{}
+		defer runtime.KeepAlive(s)
+		child.pid, errno, child.err = s.spawn(c, output)
 		if started <- child.err; child.err != nil {
 			return
 		}
@@ -60,18 +64,25 @@ func wait(pid int) (status unix.WaitStatus, usage unix.Rusage) {
 	}
 }
 
-// A script is the system calls that a forked child makes. os/exec cannot be used: a traced
+// A script is the system calls that a new child makes. os/exec cannot be used: a traced
 // child must wait for its tracer, and then install the filter, before it execs.
 type script struct {
-	calls [][4]uintptr // number and arguments
-	held  []any        // what the arguments point to
+	calls []call
+	held  []any // what the arguments point to
 }
 
+// A call is a system call's number and arguments.
+type call [5]uintptr
+
 func (s *script) add(number uintptr, args ...uintptr) {
-	call := [4]uintptr{number}
-	copy(call[1:], args)
-	s.calls = append(s.calls, call)
+	next := call{number}
+	copy(next[1:], args)
+	s.calls = append(s.calls, next)
 }
+
+// clone starts a child that makes calls until one fails, or is an exec that works. It returns its ID, or minus an errno.
+// The child shares this process's memory, which saves copying the page tables, and so may touch no stack.
+func clone(flags uintptr, calls *call, reporter uintptr) (pid int)
 
 func pointer[T any](s *script, to *T) uintptr {
 	s.held = append(s.held, to)
@@ -79,7 +90,7 @@ func pointer[T any](s *script, to *T) uintptr {
 }
 
 // spawn returns the child's ID, and a pipe that gets an errno if it cannot exec.
-func spawn(c Command, output *os.File) (pid int, _ *os.File, _ error) {
+func (s *script) spawn(c Command, output *os.File) (pid int, _ *os.File, _ error) {
 	argv, argvErr := syscall.SlicePtrFromStrings(c.Args)
 	envp, envErr := syscall.SlicePtrFromStrings(c.Env)
 	dir, dirErr := syscall.BytePtrFromString(c.Dir)
@@ -92,7 +103,6 @@ func spawn(c Command, output *os.File) (pid int, _ *os.File, _ error) {
 	if err := errors.Join(argvErr, envErr, dirErr, nullErr, gateErr, pipeErr); err != nil {
 		return 0, nil, err
 	}
-	s := &script{}
 	s.add(unix.SYS_SETSID)
 	for fd, file := range []*os.File{null, output, output} {
 		s.add(unix.SYS_DUP3, file.Fd(), uintptr(fd))
@@ -117,8 +127,20 @@ func spawn(c Command, output *os.File) (pid int, _ *os.File, _ error) {
 		// Without the flag, older kernels slow a filtered process down to guard it against Spectre.
 		s.add(unix.SYS_SECCOMP, unix.SECCOMP_SET_MODE_FILTER, unix.SECCOMP_FILTER_FLAG_SPEC_ALLOW, pointer(s, program))
 	}
+	// Go's handlers must never run in the child. It gets no signal until just before its exec, and then has none for those that end it.
+	all, before := &unix.Sigset_t{Val: [16]uint64{^uint64(0)}}, &unix.Sigset_t{}
+	for _, signal := range []unix.Signal{unix.SIGTERM, unix.SIGINT, unix.SIGQUIT} {
+		s.add(unix.SYS_RT_SIGACTION, uintptr(signal), pointer(s, &defaultAction), 0, maskSize)
+	}
+	s.add(unix.SYS_RT_SIGPROCMASK, unix.SIG_SETMASK, pointer(s, before), 0, maskSize)
 	s.add(unix.SYS_EXECVE, pointer(s, argv[0]), pointer(s, &argv[0]), pointer(s, &envp[0]))
-	pid, err := s.run(reporter.Fd())
+	err := unix.PthreadSigmask(unix.SIG_SETMASK, all, before)
+	if err == nil {
+		pid = clone(unix.CLONE_VM|uintptr(unix.SIGCHLD), &s.calls[0], reporter.Fd())
+		if err = unix.PthreadSigmask(unix.SIG_SETMASK, before, nil); pid < 0 {
+			err = unix.Errno(-pid)
+		}
+	}
 	if err == nil && c.Trace != nil {
 		if err = observe.Attach(pid); err != nil {
 			_ = unix.Kill(pid, unix.SIGKILL)
@@ -132,39 +154,12 @@ func spawn(c Command, output *os.File) (pid int, _ *os.File, _ error) {
 	return pid, errno, nil
 }
 
-// run forks. No signal may reach the child until its last call, because Go's handlers would run there without their runtime.
-func (s *script) run(reporter uintptr) (int, error) {
-	all, before := &unix.Sigset_t{Val: [16]uint64{^uint64(0)}}, &unix.Sigset_t{}
-	if err := unix.PthreadSigmask(unix.SIG_SETMASK, all, before); err != nil {
-		return 0, err
-	}
-	pid, errno := fork(s.calls, reporter, pointer(s, before))
-	runtime.KeepAlive(s)
-	if err := unix.PthreadSigmask(unix.SIG_SETMASK, before, nil); errno == 0 {
-		return int(pid), err
-	}
-	return 0, errno
-}
+// defaultAction is the kernel's struct sigaction for SIG_DFL.
+var defaultAction [4]uint64
 
-// fork returns only in the parent. The child has one thread, so it may not allocate, lock or grow its stack.
-//
-//go:nosplit
-//go:norace
-func fork(calls [][4]uintptr, reporter, signalMask uintptr) (uintptr, unix.Errno) {
-	const maskSize, cannotExec = 8, 127
-	pid, _, errno := syscall.RawSyscall6(unix.SYS_CLONE, uintptr(unix.SIGCHLD), 0, 0, 0, 0, 0)
-	if errno != 0 || pid != 0 {
-		return pid, errno
-	}
-	for i := 0; errno == 0; i++ {
-		if i == len(calls)-1 {
-			_, _, _ = syscall.RawSyscall6(unix.SYS_RT_SIGPROCMASK, unix.SIG_SETMASK, signalMask, 0, maskSize, 0, 0)
-		}
-		_, _, errno = syscall.RawSyscall6(calls[i][0], calls[i][1], calls[i][2], calls[i][3], 0, 0, 0)
-	}
-	code := byte(errno)
-	_, _, _ = syscall.RawSyscall6(unix.SYS_WRITE, reporter, uintptr(unsafe.Pointer(&code)), 1, 0, 0, 0)
-	for {
-		_, _, _ = syscall.RawSyscall6(unix.SYS_EXIT_GROUP, cannotExec, 0, 0, 0, 0, 0)
-	}
-}
+const maskSize = 8
+
+// Each stop of a traced process raises SIGCHLD. Nothing here waits for that, and Go's handler for it costs a tenth of the stop.
+var dropChildSignals = sync.OnceFunc(func() {
+	_, _, _ = unix.RawSyscall6(unix.SYS_RT_SIGACTION, uintptr(unix.SIGCHLD), uintptr(unsafe.Pointer(&defaultAction)), 0, maskSize, 0, 0)
+})

@@ -4,6 +4,7 @@ VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo unkn
 GO = PATH="$$(scripts/find-go):$$PATH" go
 GO_BUILD = CGO_ENABLED=0 $(GO) build -trimpath -ldflags '-s -w -X main.release=$(VERSION)'
 DEMO_TESTS = test_basic test_arg_index_iterator test_temporary_storage_partitioning
+SEED := $(or $(SEED),$(shell date +%s))
 LINT_VERSION = v2.15.0
 LINT = .tools/golangci-lint-$(LINT_VERSION)/golangci-lint
 
@@ -22,7 +23,8 @@ demo: build
 
 test:
 	@scripts/need demo $(notdir $(wildcard scripts/packages/test*))
-	$(GO) test -trimpath -count=1 -timeout 60m ./...
+	@echo "The property tests take the seed $(SEED). To repeat them: make test SEED=$(SEED)"
+	ROCKBUILD_TEST_SEED=$(SEED) $(GO) test -trimpath -count=1 -timeout 60m ./...
 	$(GO) test -trimpath -count=1 -race ./orchestrator
 
 lint: $(LINT)

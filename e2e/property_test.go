@@ -1,6 +1,7 @@
 package e2e
 
 import (
+	"cmp"
 	"flag"
 	"maps"
 	"math/rand/v2"
@@ -16,13 +17,26 @@ import (
 	"pgregory.net/rapid"
 
 	"rockbuild/internal/fsx"
+	"rockbuild/orchestrator/event"
 )
 
 var (
-	sequences = flag.Int("sequences", 4, "random sequences of edits to try")
+	sequences = flag.Int("sequences", 6, "random sequences of edits to try")
 	kills     = flag.Int("kills", 10, "random kills to try")
-	seed      = flag.Uint64("seed", 1, "seed of the edits and kills")
 )
+
+// seedOf returns the seed of the edits and kills. The Makefile gives a new one each time.
+func seedOf(t *testing.T) uint64 {
+	seed, err := strconv.ParseUint(cmp.Or(os.Getenv("ROCKBUILD_TEST_SEED"), "1"), 10, 64)
+	must(t, err)
+	t.Logf("ROCKBUILD_TEST_SEED=%d", seed)
+	return seed
+}
+
+// editsOf returns the edits for the graph of a root.
+func editsOf(root string) map[string]func(*world) {
+	return map[string]map[string]func(*world){"app": edits, "plain": generatorEdits}[root]
+}
 
 func next[T comparable](value *T, choices ...T) {
 	*value = choices[(slices.Index(choices, *value)+1)%len(choices)]
@@ -49,22 +63,25 @@ var edits = map[string]func(*world){
 	"GPU list":                     func(w *world) { next(&w.GPUs, "gfx906", "gfx906,gfx1030") },
 }
 
-// TestIncrementalEqualsClean applies random edits, and compares the result of each run with a clean build.
+// TestIncrementalEqualsClean applies random edits, and checks each run: it equals a clean build, and repeats no command.
 func TestIncrementalEqualsClean(t *testing.T) {
 	t.Parallel()
-	for name, value := range map[string]string{"checks": strconv.Itoa(*sequences), "seed": strconv.FormatUint(*seed, 10), "nofailfile": "true"} {
+	for name, value := range map[string]string{"checks": strconv.Itoa(*sequences), "seed": strconv.FormatUint(seedOf(t), 10), "nofailfile": "true"} {
 		must(t, flag.Set("rapid."+name, value))
 	}
-	l, names := newLab(t), slices.Sorted(maps.Keys(edits))
+	l := newLab(t)
 	rapid.Check(t, func(t *rapid.T) {
 		// rapid favours the first of its choices; a generator that it seeds takes all edits alike.
 		random := rand.New(rand.NewPCG(rapid.Uint64().Draw(t, "seed"), rapid.Uint64().Draw(t, "stream")))
-		w, dir := firstWorld(), "build"
+		w, dir := firstWorld(pick(random.IntN(3) == 0, "app", "plain")), "build"
+		edits := editsOf(w.Root)
+		names := slices.Sorted(maps.Keys(edits))
 		for _, old := range []string{"build", "moved", "cache/stages"} {
 			must(t, fsx.RemoveAll(filepath.Join(l.root, old)))
 		}
 		l.write(t, w, false)
-		l.run(t, w, dir)
+		clear(l.built)
+		l.runAndCount(t, w, dir)
 		for range rapid.IntRange(2, 4).Draw(t, "runs") {
 			before := w
 			for range 1 + random.IntN(2) {
@@ -74,10 +91,15 @@ func TestIncrementalEqualsClean(t *testing.T) {
 			}
 			at := func(name string) string { return filepath.Join(l.root, dir, name) }
 			backdate := random.IntN(2) == 0
-			switch random.IntN(10) {
+			unread := before
+			unread.Gen.Readme = w.Gen.Readme
+			mishap := random.IntN(10)
+			switch mishap {
 			case 0:
 				t.Log("the edit is made during a build")
 				next(&before.Code, 0, 1, 2)
+				next(&before.Gen.Table, 0, 1, 2)
+				clear(l.built)
 				l.write(t, before, false)
 				command := l.command(before, dir)
 				must(t, command.Start())
@@ -86,20 +108,23 @@ func TestIncrementalEqualsClean(t *testing.T) {
 				_ = command.Wait() // it may have seen half of the edit
 			case 1:
 				t.Log("a stage is changed by hand")
-				must(t, os.WriteFile(at("base/stage/include/base.h"), []byte("#define HEADER 5\n"), 0))
-				must(t, os.Remove(at("kernel/stage/lib/libkernel.so")))
+				must(t, os.WriteFile(at(pick(w.Root == "app", "base/stage/include/base.h", "tables/stage/include/table.h")), []byte("#error\n"), 0))
+				must(t, os.Remove(at(pick(w.Root == "app", "kernel/stage/lib/libkernel.so", "plain/stage/made"))))
 			case 2:
 				t.Log("the dist is changed by hand")
-				must(t, os.WriteFile(at("app/dist/bin/app"), nil, 0))
-				must(t, os.Remove(at("app/dist/lib/libbase.so")))
+				must(t, os.WriteFile(at(pick(w.Root == "app", "app/dist/bin/app", "plain/dist/program")), nil, 0))
+				must(t, os.Remove(at(pick(w.Root == "app", "app/dist/lib/libbase.so", "plain/dist/made"))))
 			case 3:
 				t.Log("the build directory is moved")
 				from := at("")
+				clear(l.built)
 				next(&dir, "build", "moved")
 				must(t, os.Rename(from, at("")))
 			}
 			l.write(t, w, backdate)
-			l.checkAgainstClean(t, w, dir)
+			if output := l.checkAgainstClean(t, w, dir); w == unread && mishap > 3 && strings.Contains(output, string(event.StepStarted)) {
+				t.Fatalf("a step ran, though nothing that one reads has changed:\n%s", output)
+			}
 		}
 	})
 }
@@ -107,12 +132,21 @@ func TestIncrementalEqualsClean(t *testing.T) {
 // TestKilledAtAnyMoment sends SIGKILL at random moments, to rockbuild or to all its processes, and compares what resuming gives.
 func TestKilledAtAnyMoment(t *testing.T) {
 	t.Parallel()
-	random := rand.New(rand.NewPCG(*seed, 0))
-	l, w := newLab(t), firstWorld()
-	changes := []string{"code", "header", "option default", "shadowing header"}
-	window := time.Second
-	for killed := 0; killed < *kills; {
+	random := rand.New(rand.NewPCG(seedOf(t), 0))
+	for _, root := range []string{"app", "plain"} {
+		killAtRandom(t, random, firstWorld(root), (*kills+1)/2)
+	}
+}
+
+func killAtRandom(t *testing.T, random *rand.Rand, w world, times int) {
+	l, edits, window := newLab(t), editsOf(w.Root), time.Second
+	changes := slices.Sorted(maps.Keys(edits))
+	if w.Root == "app" { // its clean builds are slow, and these come back to few worlds
+		changes = []string{"code", "header", "option default", "shadowing header"}
+	}
+	for killed := 0; killed < times; {
 		edits[changes[random.IntN(len(changes))]](&w)
+		clear(l.built)
 		l.write(t, w, false)
 		// Without the earlier stages there is work to interrupt. Sometimes they stay, so that a restore is interrupted.
 		for _, dir := range [][]string{{"cache/stages"}, {"cache/stages"}, {"cache", "build"}, {"build"}}[random.IntN(4)] {

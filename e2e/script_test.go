@@ -39,7 +39,7 @@ func runScripts(t *testing.T, dir string) {
 			return nil
 		},
 		Cmds: map[string]func(*testscript.TestScript, bool, []string){
-			"exits": exits, "steps": steps, "edit": edit, "await": await, "sametree": sameTree, "likeclean": likeClean,
+			"exits": exits, "ran": ran, "steps": steps, "edit": edit, "await": await, "sametree": sameTree, "likeclean": likeClean,
 		},
 	})
 }
@@ -72,6 +72,22 @@ func steps(ts *testscript.TestScript, _ bool, args []string) {
 	if slices.Sort(want); !slices.Equal(got, want) {
 		ts.Fatalf("ran the steps %v, want %v", got, want)
 	}
+}
+
+// ran NODE NAME... checks that in the node's last build step exactly the commands with these names printed "RAN NAME".
+func ran(ts *testscript.TestScript, _ bool, args []string) {
+	got, want := saidRan(ts.ReadFile("build/logs/"+args[0]+"_build.log")), slices.Sorted(slices.Values(args[1:]))
+	if !slices.Equal(got, want) {
+		ts.Fatalf("%s ran %v, want %v", args[0], got, want)
+	}
+}
+
+func saidRan(log string) (names []string) {
+	for _, match := range regexp.MustCompile(`\tRAN (\S+)\n`).FindAllStringSubmatch(log, -1) {
+		names = append(names, match[1])
+	}
+	slices.Sort(names)
+	return names
 }
 
 // edit FILE OLD NEW replaces text in a file, and puts its mtime back.

@@ -1,39 +1,65 @@
 package e2e
 
 import (
+	"encoding/json"
 	"fmt"
 	"maps"
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 	"time"
 
 	"rockbuild/internal/fsx"
 	"rockbuild/internal/tree"
+	"rockbuild/orchestrator/event"
 )
 
 // A world is all that decides the output of a small graph: a C library, a HIP
-// library and a program, with headers on the host.
+// library and a program, with headers on the host. With the Root "plain", it is the graph of Gen.
 type world struct {
 	Code, Comment, Header, DeviceHeader, HostHeader, Data, Static, Table int
 
 	Extra, Define                    string
 	Shadow, HostShadow, Option, Edge bool
 	BuildType, Compiler, GPUs        string
+
+	Root string
+	Gen  generators
 }
 
-func firstWorld() world {
-	return world{Extra: "a", Edge: true, BuildType: "Release", Compiler: "host", GPUs: "gfx906"}
+func firstWorld(root string) world {
+	return world{Root: root, Extra: "a", Edge: true, BuildType: "Release", Compiler: "host", GPUs: "gfx906"}
+}
+
+func pick(on bool, yes, no string) string {
+	if on {
+		return yes
+	}
+	return no
+}
+
+// commands gives, for each node and each of its compiles and commands that print RAN, all that the command depends on.
+func (w world) commands() map[string]map[string]string {
+	if w.Root != "app" {
+		return w.Gen.commands()
+	}
+	flags := fmt.Sprint(w.BuildType, w.Compiler)
+	return map[string]map[string]string{
+		"base": {
+			"helper.c": fmt.Sprint(flags, w.Static),
+			"base.c":   fmt.Sprint(flags, []any{w.Code, w.Comment, w.Table, w.Header, w.HostHeader, w.Data, w.Define, w.Shadow, w.HostShadow, w.Option}),
+		},
+		"kernel": {"kernel.cpp": fmt.Sprint(w.BuildType, w.GPUs, []any{w.DeviceHeader, w.Edge, w.Header})},
+		"app":    {"app.c": fmt.Sprint(flags, w.Header)},
+	}
 }
 
 func (w world) files(root string) map[string]string {
-	pick := func(on bool, yes, no string) string {
-		if on {
-			return yes
-		}
-		return no
+	if w.Root != "app" {
+		return w.Gen.files(root)
 	}
 	project := func(name, language, body string) string {
 		return fmt.Sprintf("cmake_minimum_required(VERSION 3.16)\nproject(%s %s)\n%s\ninstall(TARGETS %s)\n", name, language, body, name)
@@ -120,12 +146,16 @@ type lab struct {
 	written map[string]string
 	// clean remembers the dist of each world's clean build.
 	clean map[world]tree.Manifest
+	// built has, for each node, the world of its last build step, where that is known.
+	built map[string]world
 }
 
 // failer is what testing.T and rapid.T have in common.
 type failer interface{ Fatalf(string, ...any) }
 
-func newLab(t *testing.T) *lab { return &lab{root: t.TempDir(), clean: map[world]tree.Manifest{}} }
+func newLab(t *testing.T) *lab {
+	return &lab{root: t.TempDir(), clean: map[world]tree.Manifest{}, built: map[string]world{}}
+}
 
 func must(t failer, err error) {
 	if err != nil {
@@ -153,7 +183,7 @@ func (l *lab) write(t failer, w world, backdate bool) {
 }
 
 func (l *lab) command(w world, buildDir string, args ...string) *exec.Cmd {
-	command := exec.Command("rockbuild", append([]string{"run", "app", "-j2", "-B", buildDir, "--cache-dir", "cache",
+	command := exec.Command("rockbuild", append([]string{"run", w.Root, "-j2", "-B", buildDir, "--cache-dir", "cache",
 		"--build-type", w.BuildType, "--toolchain", w.Compiler, "--gpu-targets", w.GPUs}, args...)...)
 	command.Dir = l.root
 	return command
@@ -164,14 +194,40 @@ func (l *lab) run(t failer, w world, buildDir string, args ...string) (output st
 	if err != nil {
 		t.Fatalf("%v\n%s", err, printed)
 	}
-	dist, err = tree.Scan(filepath.Join(l.root, buildDir, "app/dist"), nil)
+	dist, err = tree.Scan(filepath.Join(l.root, buildDir, w.Root, "dist"), nil)
 	must(t, err)
 	return string(printed), dist
 }
 
+// runAndCount builds the world in buildDir, and checks that no command runs whose inputs are those of its last run.
+func (l *lab) runAndCount(t failer, w world, buildDir string) (output string, dist tree.Manifest) {
+	output, dist = l.run(t, w, buildDir, "--json")
+	for line := range strings.Lines(output) {
+		var step event.Event
+		if json.Unmarshal([]byte(line), &step) != nil || step.Kind != event.StepFinished || step.Step != event.Build {
+			continue
+		}
+		log, err := os.ReadFile(step.Path)
+		must(t, err)
+		names := saidRan(string(log))
+		for _, compile := range step.Compiles {
+			names = append(names, filepath.Base(compile.Source))
+		}
+		before, known := l.built[step.Node]
+		for i, name := range names {
+			inputs, listed := w.commands()[step.Node][name]
+			if !listed || slices.Contains(names[:i], name) || known && inputs == before.commands()[step.Node][name] {
+				t.Fatalf("%s ran %s needlessly, from\n%+v to\n%+v\n%s\n%s", step.Node, name, before, w, log, output)
+			}
+		}
+		l.built[step.Node] = w
+	}
+	return output, dist
+}
+
 // checkAgainstClean builds the world in buildDir, and compares that with a build that has no cache and a new directory.
-func (l *lab) checkAgainstClean(t failer, w world, buildDir string, args ...string) {
-	output, dist := l.run(t, w, buildDir, args...)
+func (l *lab) checkAgainstClean(t failer, w world, buildDir string) (output string) {
+	output, dist := l.runAndCount(t, w, buildDir)
 	if l.clean[w] == nil {
 		must(t, fsx.RemoveAll(filepath.Join(l.root, "clean-build")))
 		_, l.clean[w] = l.run(t, w, "clean-build", "--no-cache", "--no-split")
@@ -179,7 +235,8 @@ func (l *lab) checkAgainstClean(t failer, w world, buildDir string, args ...stri
 	for _, change := range tree.Diff(l.clean[w], dist) {
 		t.Fatalf("%s is %s against a clean build of %+v\n%s", change.Path(), change.Verb(), w, output)
 	}
-	if again, _ := l.run(t, w, buildDir, args...); strings.Contains(again, " took ") {
+	if again, _ := l.run(t, w, buildDir); strings.Contains(again, " took ") {
 		t.Fatalf("a second run did work again:\n%s\n%s", output, again)
 	}
+	return output
 }

@@ -5,7 +5,7 @@ bench: build
 	@scripts/need demo bench
 	$(GO) run -trimpath ./bench $(BENCH)
 
-# SEED chooses other edits and kills.
+# SEED repeats the edits and kills of an earlier run.
 test-long:
 	@scripts/need demo test
-	$(GO) test -trimpath -timeout 3h -v ./e2e -run 'IncrementalEqualsClean|KilledAtAnyMoment' -sequences 200 -kills 200 -seed $(or $(SEED),1)
+	ROCKBUILD_TEST_SEED=$(SEED) $(GO) test -trimpath -timeout 6h -v ./e2e -run 'IncrementalEqualsClean|KilledAtAnyMoment' -sequences 1000 -kills 200

@@ -94,7 +94,10 @@ func traitsOf(program string, args []string) observe.Traits {
 		strings.Contains(name, "-ld.")
 	switch {
 	case traits.Name == launcher.ProgramName && len(args) > 1:
-		traits.Name, traits.Launches, traits.Links, traits.Compiles = filepath.Base(args[1]), true, true, true
+		if traits.Name = filepath.Base(args[1]); traits.Name == launcher.ProgramName {
+			traits.Name = filepath.Base(args[min(2, len(args)-1)])
+		}
+		traits.Launches, traits.Links, traits.Compiles = true, true, true
 	case slices.Contains([]string{"sh", "dash", "bash", "env"}, traits.Name):
 		if traits.Name = ""; len(args) > 1 && !strings.HasPrefix(args[1], "-") {
 			traits.Name = filepath.Base(args[1])

@@ -74,8 +74,8 @@ func (r Root) Name(absolute string) (name string, inTree bool) {
 // Path undoes Name.
 func (r Root) Path(name string) string { return string(r) + "/" + name }
 
-// Invalidate returns the Live commands that must run again: those with a fact that has changed, those
-// that used an output of a command that is not Live, and all that read or wrote what these write.
+// Invalidate returns the Live commands that must run again: those with a fact that has changed,
+// and in turn all that read or wrote what these write.
 func Invalidate(root Root, commands []*Command, changed func(*facts.Fact) bool) (due []*Command) {
 	users := map[string][]*Command{} // of each output
 	for _, c := range commands {

@@ -74,7 +74,7 @@ func (t *Tree) Close() { t.journal.close() }
 // Drop removes the tree. The journal goes first, so that a kill cannot leave it describing what is gone.
 func (t *Tree) Drop() error {
 	t.Close()
-	doomed := []string{t.journal.path, t.shelf.dir}
+	doomed := []string{t.journal.path, t.shelf.dir, t.spec.StateDir + "/earlier"} // releases before observation kept a tree in the last
 	for _, folder := range Folders {
 		doomed = append(doomed, t.spec.Root.Path(folder))
 	}

@@ -50,7 +50,8 @@ func (t *Trace) enterCall(id tracee, p *process) {
 	if p.linksMoved != s.linksMoved {
 		p.linksMoved, p.settled = s.linksMoved, nil
 	}
-	if named && p.settled[use] {
+	isOwnDescriptor := !follow && strings.HasPrefix(asked.name, "/proc/self/fd/") && strings.Count(asked.name, "/") == 4
+	if named && (p.settled[use] || c.op == opProbe && isOwnDescriptor) {
 		return
 	}
 	found, ok := file{}, false

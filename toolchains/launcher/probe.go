@@ -8,6 +8,7 @@ import (
 
 	"rockbuild/internal/facts"
 	"rockbuild/internal/fsx"
+	"rockbuild/internal/tree"
 )
 
 // recogniseProbe finds the configure checks of CMake, Autoconf and Meson.
@@ -89,28 +90,33 @@ func (b bareProbe) leftOut(path string) bool {
 }
 
 // answersAlike reports whether the folders that were left out hold nothing that the probe looked for.
-// Every name that it sought is part of a path in its facts. Suffixes do not count: libz.a can stand in for libz.so.
+// Every name that it sought ends a path in its facts, since the compiler has search folders of its own.
 func (b bareProbe) answersAlike(seen facts.List) bool {
-	stem := func(name string) string {
-		before, _, _ := strings.Cut(name, ".")
-		return before
-	}
-	offered := map[string]bool{}
+	holders := map[string][]string{} // the folders that have each name at their top
 	for _, dir := range b.stages {
 		entries, _ := os.ReadDir(dir)
 		for _, entry := range entries {
-			offered[stem(entry.Name())] = true
+			holders[linkName(entry.Name())] = append(holders[linkName(entry.Name())], dir)
 		}
 	}
-	delete(offered, "")
 	for fact := range seen.All() {
-		for part := range strings.SplitSeq(fact.Path, "/") {
-			if offered[stem(part)] {
+		if fact.State == facts.StateOf(facts.Presence, tree.Entry{Kind: tree.Dir}) { // what it sought there has a fact of its own
+			continue
+		}
+		for rest, more := fact.Path, true; more; _, rest, more = strings.Cut(rest, "/") {
+			top, _, isBelow := strings.Cut(rest, "/")
+			if slices.ContainsFunc(holders[linkName(top)], func(dir string) bool { return !isBelow || fsx.Exists(dir+"/"+rest) }) {
 				return false
 			}
 		}
 	}
 	return true
+}
+
+// linkName drops what follows a library's name: libz.a can stand in for libz.so, which leads to libz.so.1.
+func linkName(name string) string {
+	stem, _, _ := strings.Cut(strings.TrimSuffix(name, ".a"), ".so")
+	return stem
 }
 
 // accidental reports whether a failure came from the machine's state, and so answers nothing.

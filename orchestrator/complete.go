@@ -149,7 +149,7 @@ func (e *Executor) adoptFromWorker(t *task, outcome *action.Outcome) error {
 		var here facts.Builder
 		for fact, reader := range list.All() {
 			// No two machines have quite the same folders. With these listings, the result serves only here.
-			if now := e.around.Disk.State(fact.Aspect, fact.Path); now != fact.State && fact.Aspect == facts.Names {
+			if now := e.around.Disk.State(fact.Aspect, fact.Path); now != fact.State && fact.Aspect.IsListing() {
 				fact.State, outcome.Local = now, true
 			} else if now != fact.State {
 				differences = append(differences, action.DescribeHostChange(facts.Change{Fact: fact, Now: now}))

@@ -23,9 +23,13 @@ const (
 	Content   Aspect = 'c' // open or exec
 	Interface Aspect = 'i' // a linker's view of a shared library
 	Names     Aspect = 'n' // a folder's listing
+	SDKNames  Aspect = 'k' // the same, but only the names that could be a GPU SDK's
 	Processor Aspect = 'm' // -march=native; it has no path
 	Written   Aspect = 'w' // only from SeenOf: a file that was left behind
 )
+
+// IsListing reports whether the aspect is of the names in a folder.
+func (a Aspect) IsListing() bool { return a == Names || a == SDKNames }
 
 // The states that say nothing of a file.
 const (

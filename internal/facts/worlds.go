@@ -67,11 +67,13 @@ func (d *Disk) State(aspect Aspect, path string) string {
 // StateAfterLook is State for a caller that has just called Look.
 func (d *Disk) StateAfterLook(aspect Aspect, entry tree.Entry, stamp digest.Stamp) string {
 	switch {
-	case aspect == Names && entry.Kind == tree.Dir:
+	case aspect.IsListing() && entry.Kind == tree.Dir:
 		found, _ := os.ReadDir(entry.Path)
-		names := make([]string, len(found))
-		for i, item := range found {
-			names[i] = item.Name()
+		var names []string
+		for _, item := range found {
+			if aspect == Names || isSDKName(item.Name()) {
+				names = append(names, item.Name())
+			}
 		}
 		return stateOfNames(names)
 	case aspect == Content:
@@ -80,6 +82,10 @@ func (d *Disk) StateAfterLook(aspect Aspect, entry tree.Entry, stamp digest.Stam
 		return d.interfaceOf(d.Hash(entry, stamp), entry.Path)
 	}
 	return StateOf(aspect, entry)
+}
+
+func isSDKName(name string) bool {
+	return slices.ContainsFunc([]string{"rocm", "hip", "amdgpu", "cuda", "gcc"}, func(word string) bool { return strings.Contains(name, word) })
 }
 
 // Hash completes what Look returned.

@@ -151,9 +151,10 @@ type Decision struct {
 // Decide picks the least work. last is the node's last result, and may be nil. cached is gone through only as far as need be.
 func Decide(now Situation, last *cache.Result, stageHoldsLast bool, cached iter.Seq[*cache.Result]) (d Decision) {
 	takes := func(result *cache.Result, fit Fit) bool {
-		if fit == IfConfiguredAlike {
+		switch fit {
+		case IfConfiguredAlike:
 			d.Standing = append(d.Standing, result)
-		} else if fit == Fits {
+		case Fits:
 			if d.Result = result; !slices.Equal(result.Inputs, now.Inputs) {
 				d.Result = new(*result)
 				d.Result.Inputs = now.Inputs

@@ -126,7 +126,7 @@ func DescribeHostChange(change facts.Change) string {
 	switch change.Aspect {
 	case facts.Processor:
 		return "the processor changed"
-	case facts.Names:
+	case facts.Names, facts.SDKNames:
 		return "host folder " + change.Path + " " + change.Verb()
 	}
 	return "host file " + change.Path + " " + change.Verb()
@@ -134,7 +134,7 @@ func DescribeHostChange(change facts.Change) string {
 
 func usedBy(change facts.Change) string {
 	switch {
-	case change.Aspect == facts.Names:
+	case change.Aspect.IsListing():
 		return "listed by " + change.Reader
 	case change.Aspect == facts.Presence:
 		return "looked for by " + change.Reader

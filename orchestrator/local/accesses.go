@@ -13,6 +13,7 @@ import (
 	"rockbuild/orchestrator/buildsys"
 	"rockbuild/orchestrator/layout"
 	"rockbuild/orchestrator/worktree"
+	"rockbuild/recipes"
 	"rockbuild/stage/cache"
 )
 
@@ -79,13 +80,19 @@ func (s *sorter) add(list []*facts.Fact, reader string) {
 // addFromTree describes a path as it was before any step wrote to it, and as configure left it. The rest follows from those.
 func (s *sorter) addFromTree(fact facts.Fact, name, reader string) {
 	given := facts.Manifest{Files: s.given}
-	if _, inPlace := buildsys.BuiltInPlace(s.Node, ""); fsx.Within(name, "src") || inPlace && fsx.Within(name, "build") {
+	if isSource(s.Node, name) {
 		s.addState(&s.source, given, fact.Aspect, "", name, reader)
 	}
 	if entry, isGiven := s.given.Find(name); isGiven && fact.Aspect == facts.Content && !s.written[name] && fact.State != facts.StateOf(fact.Aspect, entry) {
 		s.addUnsettled(fact, reader)
 	}
 	s.addState(&s.generated, facts.Manifest{Files: s.tree.Generated()}, fact.Aspect, "", name, reader)
+}
+
+// isSource reports whether a name in a node's tree is where files of its source are copied to.
+func isSource(node *recipes.Node, name string) bool {
+	_, inPlace := buildsys.BuiltInPlace(node, "")
+	return fsx.Within(name, "src") || inPlace && fsx.Within(name, "build")
 }
 
 // addUnsettled makes the result match nothing: somebody changed a file by hand, and a step read it.

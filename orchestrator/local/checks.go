@@ -10,7 +10,6 @@ import (
 	"rockbuild/internal/fsx"
 	"rockbuild/internal/tree"
 	"rockbuild/orchestrator/action"
-	"rockbuild/orchestrator/buildsys"
 	"rockbuild/orchestrator/event"
 	"rockbuild/orchestrator/layout"
 	"rockbuild/orchestrator/worktree"
@@ -117,7 +116,6 @@ func warnOfLeftOut(b *builder) {
 		return
 	}
 	_, inSource := action.Mount(b.Node, nil, b.source.Subdir)
-	_, inPlace := buildsys.BuiltInPlace(b.Node, "")
 	files, exists := facts.Manifest{Files: b.source.Files}, map[string]bool{}
 	isInOrigin := func(name string) bool {
 		if _, known := exists[name]; !known {
@@ -129,7 +127,7 @@ func warnOfLeftOut(b *builder) {
 	written := b.tree.Written()
 	for fact := range b.tree.Observation().Table {
 		name, inTree := worktree.Root(b.Dir).Name(fact.Path)
-		if !inTree || fact.State != facts.Absent || written[name] || !strings.HasPrefix(name, "src/") && !(inPlace && strings.HasPrefix(name, "build/")) {
+		if !inTree || fact.State != facts.Absent || written[name] || !isSource(b.Node, name) || !strings.Contains(name, "/") {
 			continue
 		}
 		name = inSource(tree.Entry{Path: name}).Path

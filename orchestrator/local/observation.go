@@ -52,9 +52,9 @@ func (c command) TakeSlot(granted func()) func(int64) {
 }
 
 // unreadFiles are opened by most programs, and change with packages that have no say in any output.
-// Of the loader's cache, the libraries that are then opened count. Who builds must not matter.
+// Of the loader's cache and settings, the libraries that are then opened count. Who builds must not matter.
 var unreadFiles = []string{
-	"/etc/ld.so.cache", "/usr/lib/locale/locale-archive", "/etc/localtime",
+	"/etc/ld.so.cache", "/etc/ld.so.conf", "/usr/lib/locale/locale-archive", "/etc/localtime",
 	"/etc/passwd", "/etc/group", "/etc/nsswitch.conf", "/etc/hostname", "/etc/hosts", "/etc/resolv.conf", "/etc/machine-id",
 }
 
@@ -78,7 +78,7 @@ func zones(b *builder) func(path string) observe.Zone {
 			return observe.Foreign
 		case isIn(path, stage.Prefix):
 			return observe.Forbidden
-		case isIn(path, "/proc", "/sys", "/dev") || slices.Contains(unreadFiles, path):
+		case isIn(path, "/proc", "/sys", "/dev", "/etc/ld.so.conf.d") || slices.Contains(unreadFiles, path):
 			return observe.Ignored
 		}
 		return observe.Foreign
@@ -115,8 +115,10 @@ func traitsOf(program string, args []string) observe.Traits {
 		traits.Links = !hasArgument(func(arg string) bool { return strings.HasPrefix(arg, "-b") || strings.Contains(arg, "-format") })
 	case slices.Contains([]string{"sccache", "distcc", "icecc"}, name):
 		traits.Delegates = len(args) > 2
+	case strings.HasPrefix(name, "clang"):
+		traits.Compiles, traits.SeeksSDKsIn = true, []string{"/opt", "/usr", "/usr/lib", "/usr/local"}
 	default:
-		traits.Compiles = strings.HasPrefix(name, "cc1") || strings.HasPrefix(name, "clang") || name == "f951"
+		traits.Compiles = strings.HasPrefix(name, "cc1") || name == "f951"
 	}
 	for i, arg := range args {
 		traits.Native = traits.Native || strings.HasPrefix(arg, "-") && !strings.HasPrefix(arg, "-D") && strings.HasSuffix(arg, "=native")

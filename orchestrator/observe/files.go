@@ -73,7 +73,7 @@ func (f *files) counts(path string) bool {
 
 // note records one aspect of a file that a process is about to use.
 func (f *files) note(recorders []*recorder, aspect facts.Aspect, found file) {
-	if !found.Kind.HasContent() && (aspect != facts.Names || found.Kind != tree.Dir) {
+	if !found.Kind.HasContent() && (!aspect.IsListing() || found.Kind != tree.Dir) {
 		aspect = facts.Presence
 	}
 	key := facts.Fact{Aspect: aspect, Path: found.Path}
@@ -221,7 +221,7 @@ func (f *files) settledFacts(r *recorder) []*facts.Fact {
 		case isGlance && anyWrote && f.Zone(fact.Path) != Owned:
 		case isGlance && wrote && (before.Kind == 0 || before.Kind == tree.Dir) && !look(fact.Path).Kind.HasContent():
 			// Which of several commands makes a folder is chance, and a temporary file's name is random.
-		case !isGlance && !anyWrote && fact.Aspect != facts.Names && f.hasChanged(fact, r):
+		case !isGlance && !anyWrote && !fact.Aspect.IsListing() && f.hasChanged(fact, r):
 			kept = append(kept, f.Table.Intern(facts.Fact{Aspect: fact.Aspect, Path: fact.Path, State: facts.Unsettled}))
 		default:
 			kept = append(kept, fact)

@@ -46,6 +46,8 @@ type Traits struct {
 	IsChore func(args []string) bool
 	// ListsIdly marks a build tool that reads folders only to save stat calls.
 	ListsIdly bool
+	// SeeksSDKsIn are folders that it lists only to find an installation of ROCm, CUDA or GCC.
+	SeeksSDKsIn []string
 	// Launches marks a program that takes its own slots, and may ask what its children touched.
 	Launches bool
 	// DefersSlot marks a shell that is about to start such a program.

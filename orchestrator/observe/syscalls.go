@@ -4,6 +4,7 @@ import (
 	"errors"
 	"io"
 	"os"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -152,7 +153,9 @@ func (s *stop) record(c call, found file) {
 	case opProbe, opChdir:
 		s.note(p.recorders, facts.Presence, found)
 	case opList:
-		if !p.traits.ListsIdly {
+		if slices.Contains(p.traits.SeeksSDKsIn, found.Path) {
+			s.note(p.recorders, facts.SDKNames, found)
+		} else if !p.traits.ListsIdly {
 			s.note(p.recorders, facts.Names, found)
 		}
 	case opExec:

@@ -95,9 +95,8 @@ func (s *script) spawn(c Command, output *os.File) (pid int, _ *os.File, _ error
 	envp, envErr := syscall.SlicePtrFromStrings(c.Env)
 	dir, dirErr := syscall.BytePtrFromString(c.Dir)
 	null, nullErr := os.Open(os.DevNull)
-	defer null.Close()
 	gate, opener, gateErr := os.Pipe()
-	defer func() { _, _ = gate.Close(), opener.Close() }()
+	defer func() { _, _, _ = null.Close(), gate.Close(), opener.Close() }()
 	errno, reporter, pipeErr := os.Pipe()
 	defer reporter.Close()
 	if err := errors.Join(argvErr, envErr, dirErr, nullErr, gateErr, pipeErr); err != nil {

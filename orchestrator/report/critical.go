@@ -14,7 +14,7 @@ type Link struct {
 }
 
 // longestChain is the chain of dependencies whose nodes took longest together: no number of cores makes a run shorter than it.
-func (r *Report) longestChain() (path []Link) {
+func longestChain(r *Report) (path []Link) {
 	type chain struct {
 		seconds float64
 		last    *Node
@@ -44,7 +44,7 @@ func (r *Report) longestChain() (path []Link) {
 
 // latestChain guesses the critical path from times alone. Going back from the step that ended
 // last, each is taken to have waited for the one that succeeded last before it began.
-func (r *Report) latestChain() (path []Link) {
+func latestChain(r *Report) (path []Link) {
 	const (
 		rounding = 0.001
 		handOver = 1.0 // between two steps of one node, in which others may end by chance

@@ -68,3 +68,7 @@ func (r *Report) logTails() map[string]logTail {
 	}
 	return tails
 }
+
+// Trace returns the run for Perfetto: a track for the critical path, and
+// as many as nodes ran at once, on which each node holds its steps.
+func (r *Report) Trace() ([]byte, error) { return traceOf(r) }

@@ -143,9 +143,9 @@ func (r *Report) summarize() {
 		r.settleCell(&r.Cells[i])
 	}
 	if r.Inferred {
-		r.CriticalPath = r.latestChain()
+		r.CriticalPath = latestChain(r)
 	} else {
-		r.CriticalPath = r.longestChain()
+		r.CriticalPath = longestChain(r)
 	}
 	for _, link := range r.CriticalPath {
 		r.CriticalSeconds += link.Seconds

@@ -20,9 +20,7 @@ type traceEvent struct {
 	Args     map[string]any `json:"args,omitempty"`
 }
 
-// Trace returns the run for Perfetto: a track for the critical path, and
-// as many as nodes ran at once, on which each node holds its steps.
-func (r *Report) Trace() ([]byte, error) {
+func traceOf(r *Report) ([]byte, error) {
 	const criticalTrack = 1
 	events := []traceEvent{{Name: "process_name", Phase: "M", Process: 1, Args: map[string]any{"name": "rockbuild"}}}
 	nameTrack := func(track int, name string) {

@@ -12,7 +12,7 @@ import (
 	"rockbuild/internal/fsx"
 	"rockbuild/internal/record"
 
-	"github.com/klauspost/compress/s2"
+	"github.com/klauspost/compress/snappy"
 )
 
 // The folders of Config.CacheDir. Any file in them may be deleted at any time.
@@ -44,7 +44,7 @@ func (s store) get(key digest.Digest) ([]byte, bool) {
 	data, _ := os.ReadFile(path)
 	payload, ok := storeFormat.Open(data)
 	payload, isRightOne := bytes.CutPrefix(payload, key[:])
-	data, err := s2.Decode(nil, payload)
+	data, err := snappy.Decode(nil, payload)
 	if !ok || !isRightOne || err != nil {
 		return nil, false
 	}
@@ -54,8 +54,8 @@ func (s store) get(key digest.Digest) ([]byte, bool) {
 
 // put ignores errors: a cache that cannot be written only costs time.
 func (s store) put(key digest.Digest, data []byte) {
-	if s != "" && s2.MaxEncodedLen(len(data)) >= 0 {
-		_ = fsx.WriteFile(filepath.Join(string(s), key.String()), storeFormat.Seal(append(key[:], s2.Encode(nil, data)...)))
+	if s != "" && snappy.MaxEncodedLen(len(data)) >= 0 {
+		_ = fsx.WriteFile(filepath.Join(string(s), key.String()), storeFormat.Seal(append(key[:], snappy.Encode(nil, data)...)))
 	}
 }
 

@@ -10,12 +10,12 @@ import (
 	"github.com/kballard/go-shellquote"
 
 	"rockbuild/internal/digest"
-	"rockbuild/toolchains/launcher"
+	"rockbuild/toolchains/launcher/cmdline"
 )
 
 // A Compiler is one driver of a toolchain.
 type Compiler struct {
-	launcher.Compiler
+	cmdline.Compiler
 	Path    string
 	Version string
 	Backend string   // the first program that the driver runs: cc1plus, or the clang behind hipcc
@@ -43,7 +43,7 @@ func (f *Finder) compiler(q driverQuery) (Compiler, error) {
 	installedGCCs, _ := filepath.Glob("/usr/lib/gcc/*/*/crtbegin.o")
 	question := slices.Concat([]string{"compiler", q.path, q.language, q.hipRoot}, q.flags, q.env, installedGCCs)
 	compiler, sum, err := remember(f, question, q.interrogate)
-	if compiler.Digest = sum; compiler.Family == launcher.Clang {
+	if compiler.Digest = sum; compiler.Family == cmdline.Clang {
 		compiler.HIPFlags = hipFlags
 	}
 	return compiler, err
@@ -61,7 +61,7 @@ func (q driverQuery) interrogate() (Compiler, []string, error) {
 	compiler := Compiler{Path: path}
 	compiler.Family, compiler.Version = identify(jobs)
 	major, _ := strconv.Atoi(strings.Split(compiler.Version, ".")[0])
-	compiler.NoMacroMap = major > 0 && (major < 8 || major < 10 && compiler.Family == launcher.Clang)
+	compiler.NoMacroMap = major > 0 && (major < 8 || major < 10 && compiler.Family == cmdline.Clang)
 	programs, files := jobFiles(jobs)
 	if linker, _ := driver("-print-prog-name=ld"); linker != "" {
 		if linker, err := lookFrom(strings.TrimSpace(linker)); err == nil {
@@ -80,7 +80,7 @@ func (q driverQuery) interrogate() (Compiler, []string, error) {
 	files = slices.Concat(files, programs, slices.DeleteFunc(libraries, isGeneralLibrary), defaultConfigFiles(jobs), []string{path})
 	if language == "hip" {
 		if filepath.Base(path) == "hipcc" {
-			compiler.Family = launcher.HIPCC
+			compiler.Family = cmdline.HIPCC
 		}
 		files = append(files, hipFiles(q.hipRoot, files)...)
 	}
@@ -104,12 +104,12 @@ func defaultConfigFiles(banner string) (paths []string) {
 }
 
 // identify reads a driver's banner.
-func identify(banner string) (launcher.Family, string) {
+func identify(banner string) (cmdline.Family, string) {
 	if _, rest, ok := strings.Cut(banner, "clang version "); ok {
-		return launcher.Clang, versionIn(rest)
+		return cmdline.Clang, versionIn(rest)
 	}
 	_, rest, _ := strings.Cut(banner, "gcc version ")
-	return launcher.GCC, versionIn(rest)
+	return cmdline.GCC, versionIn(rest)
 }
 
 // jobFiles reads the output of -###: the programs that the driver runs, and the files that it hands them.

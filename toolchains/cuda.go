@@ -10,7 +10,7 @@ import (
 	"strings"
 
 	"rockbuild/internal/fsx"
-	"rockbuild/toolchains/launcher"
+	"rockbuild/toolchains/launcher/cmdline"
 )
 
 const defaultCUDA = "/usr/local/cuda"
@@ -48,7 +48,7 @@ func interrogateNVCC(path string, host Compiler, env []string) (Compiler, []stri
 	}
 	_, release, _ := strings.Cut(banner, ", V")
 	nvcc := Compiler{Path: path, Version: versionIn(release)}
-	nvcc.Family, nvcc.NoMacroMap = launcher.NVCC, host.NoMacroMap
+	nvcc.Family, nvcc.NoMacroMap = cmdline.NVCC, host.NoMacroMap
 	settings := map[string]string{}
 	for line := range strings.Lines(jobs) {
 		name, value, _ := strings.Cut(strings.TrimSpace(strings.TrimPrefix(line, "#$ ")), "=")

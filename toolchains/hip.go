@@ -14,7 +14,7 @@ import (
 	"github.com/kballard/go-shellquote"
 
 	"rockbuild/internal/fsx"
-	"rockbuild/toolchains/launcher"
+	"rockbuild/toolchains/launcher/cmdline"
 )
 
 // anyTarget is known to every HIP release. Naming a target keeps hipcc from looking at the machine's GPUs.
@@ -100,7 +100,7 @@ func (f *Finder) askHIP(t *Toolchain, args ...string) (string, error) {
 
 // findHIPClang completes a toolchain with its version and the clang behind hipcc, because CMake's language HIP refuses hipcc.
 func (f *Finder) findHIPClang(t *Toolchain) (err error) {
-	if t.Version, err = f.hipVersion(t); err != nil || t.Cxx.Family != launcher.HIPCC {
+	if t.Version, err = f.hipVersion(t); err != nil || t.Cxx.Family != cmdline.HIPCC {
 		t.GPU = t.Cxx
 		return err
 	}
@@ -109,7 +109,7 @@ func (f *Finder) findHIPClang(t *Toolchain) (err error) {
 		return nil //nolint:nilerr // hipcc itself still works
 	}
 	t.GPU = t.Cxx
-	t.GPU.Path, t.GPU.Family = path, launcher.Clang
+	t.GPU.Path, t.GPU.Family = path, cmdline.Clang
 	output, err := f.askHIP(t, "-###", "-c", "-x", "hip", os.DevNull)
 	_, command, _ := strings.Cut(output, "hipcc-cmd: ")
 	command, _, _ = strings.Cut(command, "\n")
@@ -123,7 +123,7 @@ func (f *Finder) findHIPClang(t *Toolchain) (err error) {
 
 func (f *Finder) hipVersion(t *Toolchain) (string, error) {
 	question := "-v" // with --version, clang does not name its HIP
-	if t.Cxx.Family == launcher.HIPCC {
+	if t.Cxx.Family == cmdline.HIPCC {
 		question = "--version"
 	}
 	output, err := f.askHIP(t, question)

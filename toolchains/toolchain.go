@@ -11,7 +11,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"rockbuild/internal/digest"
-	"rockbuild/toolchains/launcher"
+	"rockbuild/toolchains/launcher/cmdline"
 )
 
 // The kinds of toolchain.
@@ -91,8 +91,8 @@ func (t *Toolchain) Compilers() []Compiler {
 }
 
 // LauncherCompilers describes the drivers as the launcher wants them.
-func (t *Toolchain) LauncherCompilers() map[string]launcher.Compiler {
-	compilers := map[string]launcher.Compiler{}
+func (t *Toolchain) LauncherCompilers() map[string]cmdline.Compiler {
+	compilers := map[string]cmdline.Compiler{}
 	for _, compiler := range t.Compilers() {
 		compilers[compiler.Path] = compiler.Compiler
 	}

@@ -19,6 +19,7 @@ import (
 	"rockbuild/orchestrator/proc"
 	"rockbuild/recipes"
 	"rockbuild/toolchains/launcher"
+	"rockbuild/toolchains/launcher/cmdline"
 )
 
 // The exit codes.
@@ -29,7 +30,7 @@ const (
 )
 
 func main() {
-	if filepath.Base(os.Args[0]) == launcher.ProgramName {
+	if filepath.Base(os.Args[0]) == cmdline.ProgramName {
 		os.Exit(launcher.Main(os.Args))
 	}
 	if len(os.Args) == 2 && os.Args[1] == proc.WatchFlag {

@@ -16,7 +16,7 @@ import (
 	"rockbuild/internal/once"
 	"rockbuild/internal/tree"
 	"rockbuild/toolchains"
-	"rockbuild/toolchains/launcher"
+	"rockbuild/toolchains/launcher/memory"
 )
 
 // Detections are the descriptions of compilers that CMake projects share.
@@ -58,7 +58,7 @@ func (d *Detections) open(p *Project) string {
 // factsOf removes a description if it is damaged, or if its facts do not hold. One that they do is trusted for the rest of the run.
 func (d *Detections) factsOf(description string) (facts.List, error) {
 	list, err := d.checked.Do(description, func() (facts.List, error) {
-		list, ok := launcher.ReadNote(description + "/accesses")
+		list, ok := memory.ReadNote(description + "/accesses")
 		sums, _ := os.ReadFile(description + "/checksums")
 		compiler, _ := digest.OfFile(description + "/compiler.cmake")
 		entries, _ := digest.OfFile(description + "/cache.cmake")

@@ -11,7 +11,7 @@ import (
 	"github.com/kballard/go-shellquote"
 
 	"rockbuild/internal/fsx"
-	"rockbuild/toolchains/launcher"
+	"rockbuild/toolchains/launcher/cmdline"
 )
 
 // A CompileCommand is an entry of compile_commands.json.
@@ -39,7 +39,7 @@ func (c *CompileCommand) NameUserFiles(private, origin string) {
 	if words, err := shellquote.Split(c.Command); err == nil && len(words) > 0 {
 		c.Command, c.Arguments = "", words
 	}
-	if len(c.Arguments) > 0 && filepath.Base(c.Arguments[0]) == launcher.ProgramName {
+	if len(c.Arguments) > 0 && filepath.Base(c.Arguments[0]) == cmdline.ProgramName {
 		c.Arguments = c.Arguments[1:]
 	}
 	for i, word := range c.Arguments {

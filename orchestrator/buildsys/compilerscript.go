@@ -12,7 +12,7 @@ import (
 	"rockbuild/internal/fsx"
 	"rockbuild/stage"
 	"rockbuild/toolchains"
-	"rockbuild/toolchains/launcher"
+	"rockbuild/toolchains/launcher/cmdline"
 )
 
 // buildTypeFlags are CMake's, so that a build type means the same in every build system.
@@ -36,7 +36,7 @@ func (p *Project) libraryFlags() (flags []string) {
 		flags = append(flags, "-L"+dir, "-Wl,-rpath-link,"+dir)
 	}
 	// hipcc does this itself. With clang, the system's HIP runtime would be taken for the root's.
-	if tc := p.Toolchain; tc.Kind == toolchains.HIP && tc.Cxx.Family == launcher.Clang && tc.Stage == "" && tc.Root != "/usr" {
+	if tc := p.Toolchain; tc.Kind == toolchains.HIP && tc.Cxx.Family == cmdline.Clang && tc.Stage == "" && tc.Root != "/usr" {
 		flags = append(flags, "-L"+tc.Root+"/lib", "-Wl,-rpath,"+tc.Root+"/lib")
 	}
 	return append(flags, "-Wl,-rpath,"+stage.RPathReserve())

@@ -12,7 +12,7 @@ import (
 	"rockbuild/orchestrator/worktree"
 	"rockbuild/stage"
 	"rockbuild/stage/cache"
-	"rockbuild/toolchains/launcher"
+	"rockbuild/toolchains/launcher/cmdline"
 )
 
 // observation returns the options for observing a step as one command, or nil if steps cannot be observed.
@@ -62,7 +62,7 @@ var unreadFiles = []string{
 func zones(b *builder) func(path string) observe.Zone {
 	root, buildDir := worktree.Root(b.Dir), string(b.runner.Dir)
 	own := append([]string{
-		b.Dir.Install(), b.Dir.State("journal"), b.project.Launcher, b.Dir.State("bin/" + launcher.ConfigName), b.runner.Binary,
+		b.Dir.Install(), b.Dir.State("journal"), b.project.Launcher, b.Dir.State("bin/" + cmdline.ConfigName), b.runner.Binary,
 		b.runner.cachePath(cache.Compiles),
 	}, b.caches.remote.Writable...)
 	isIn := func(path string, dirs ...string) bool {
@@ -93,8 +93,8 @@ func traitsOf(program string, args []string) observe.Traits {
 	isLinker := name == "lld" || name == "mold" || strings.HasPrefix(name, "ld.") || strings.HasSuffix(name, "-ld") || name == "ld" ||
 		strings.Contains(name, "-ld.")
 	switch {
-	case traits.Name == launcher.ProgramName && len(args) > 1:
-		if traits.Name = filepath.Base(args[1]); traits.Name == launcher.ProgramName {
+	case traits.Name == cmdline.ProgramName && len(args) > 1:
+		if traits.Name = filepath.Base(args[1]); traits.Name == cmdline.ProgramName {
 			traits.Name = filepath.Base(args[min(2, len(args)-1)])
 		}
 		traits.Launches, traits.Links, traits.Compiles = true, true, true
@@ -102,7 +102,7 @@ func traitsOf(program string, args []string) observe.Traits {
 		if traits.Name = ""; len(args) > 1 && !strings.HasPrefix(args[1], "-") {
 			traits.Name = filepath.Base(args[1])
 		}
-		traits.DefersSlot = hasArgument(func(arg string) bool { return strings.Contains(arg, launcher.ProgramName) })
+		traits.DefersSlot = hasArgument(func(arg string) bool { return strings.Contains(arg, cmdline.ProgramName) })
 	case slices.Contains([]string{"ninja", "ninja-build", "samu"}, name):
 		traits.Schedules = true
 	case name == "make" || name == "gmake":

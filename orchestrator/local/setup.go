@@ -22,7 +22,7 @@ import (
 	"rockbuild/recipes"
 	"rockbuild/stage"
 	"rockbuild/stage/cache"
-	"rockbuild/toolchains/launcher"
+	"rockbuild/toolchains/launcher/cmdline"
 )
 
 // findBuiltToolchain identifies the compilers of an action whose toolchain a dependency has built.
@@ -66,7 +66,7 @@ func newProject(b *builder) *buildsys.Project {
 	p := &buildsys.Project{
 		Node: b.Node, Toolchain: b.Toolchain, Tools: b.Tools, Deps: action.Dependencies(b.Action, b.visible), Providers: b.runner.Providers,
 		Jobs: b.runner.Limits.Jobs, Dir: string(b.Dir), Source: filepath.Join(b.Dir.Source(), b.source.Subdir), Build: b.Dir.Build(),
-		Prefix: stage.Prefix, Destdir: b.Dir.Install(), Launcher: b.Dir.State("bin/" + launcher.ProgramName),
+		Prefix: stage.Prefix, Destdir: b.Dir.Install(), Launcher: b.Dir.State("bin/" + cmdline.ProgramName),
 		Origin: b.source.Origin, Files: b.source.Files, Subdir: b.source.Subdir,
 	}
 	if b.Node.Install.NoDestdir {
@@ -131,7 +131,7 @@ func confinementOf(b *builder, step event.Step) *proc.Confinement {
 		c.Ports = append(c.Ports, uint16(port))
 	}
 	// The Perl hipcc unpacks static libraries in /tmp, whatever TMPDIR says.
-	if cxx := b.Toolchain.Cxx; cxx.Family == launcher.HIPCC && fsx.Exists(cxx.Path+".pl") {
+	if cxx := b.Toolchain.Cxx; cxx.Family == cmdline.HIPCC && fsx.Exists(cxx.Path+".pl") {
 		c.Writable = append(c.Writable, "/tmp")
 	}
 	return c
@@ -139,7 +139,7 @@ func confinementOf(b *builder, step event.Step) *proc.Confinement {
 
 // installLauncher makes the folder that starts the steps' PATH.
 func installLauncher(b *builder, mirror mirror) error {
-	config := launcher.Config{
+	config := cmdline.Config{
 		Node: b.Node.Name, ID: b.Node.ID, BuildDir: string(b.runner.Dir), Aliases: map[string]string{},
 		Compilers: b.Toolchain.LauncherCompilers(), Toolchain: b.Toolchain.Digest(), Journal: b.Dir.State("journal"),
 		CacheDir: b.caches.dir, Ccache: b.caches.ccache, Mirror: mirror.dir, Mirrored: mirror.mirrored,
@@ -154,7 +154,7 @@ func installLauncher(b *builder, mirror mirror) error {
 	if err := fsx.EmptyDir(bin); err != nil {
 		return err
 	}
-	return errors.Join(os.Symlink(b.runner.Binary, b.project.Launcher), fsx.WriteJSON(bin+"/"+launcher.ConfigName, config))
+	return errors.Join(os.Symlink(b.runner.Binary, b.project.Launcher), fsx.WriteJSON(bin+"/"+cmdline.ConfigName, config))
 }
 
 // portable returns the function that replaces the folders of some nodes in a text by their recipes' names.

@@ -8,6 +8,7 @@ import (
 
 	"rockbuild/internal/digest"
 	"rockbuild/internal/fsx"
+	"rockbuild/toolchains/launcher/cmdline"
 )
 
 // withRemoteCcache gives a node no cache of its own. All that it shares goes through ccache's remote storage.
@@ -32,7 +33,7 @@ func TestCompilesHitAcrossBuildDirectoriesAndAreNeverStale(t *testing.T) {
 			n.wantText(n.run(compile), "$SRC/a.cpp:6")
 			n.wantCached(n == b, "the same compile")
 			n.wantPaths(n.paths(false), "$SRC/early", "$DEP/include/extra.h")
-			n.wantPaths(parseDepfile(n.read("$BUILD/a.d")), "$DEP/include/h.h")
+			n.wantPaths(cmdline.ParseDepfile(n.read("$BUILD/a.d")), "$DEP/include/h.h")
 		}
 		wantSame(t, a, b, "$BUILD/a.o")
 

@@ -7,6 +7,7 @@ import (
 	"testing"
 
 	"rockbuild/internal/testbin"
+	"rockbuild/toolchains/launcher/cmdline"
 )
 
 func TestCUDAObjectIsTheSameEverywhere(t *testing.T) {
@@ -17,7 +18,7 @@ func TestCUDAObjectIsTheSameEverywhere(t *testing.T) {
 	a, b := newNode(t), newNode(t, elsewhere)
 	for _, flags := range []string{"-g", "-rdc=true"} {
 		for _, n := range []*node{a, b} {
-			n.Compilers = map[string]Compiler{nvcc: {Family: NVCC}}
+			n.Compilers = map[string]cmdline.Compiler{nvcc: {Family: cmdline.NVCC}}
 			n.write("$DEP/include/device.h", "", "$SRC/a.cu", "#ifdef __CUDA_ARCH__\n#include <device.h>\n#endif\n"+
 				"namespace { __global__ void k(int *p) { *p = __FILE__[*p]; } }\nvoid f() { int unused; k<<<1, 1>>>(0); }")
 			n.wantText(n.run(nvcc+" -ccbin "+gxx+" -I$DEP/include -x cu -c $SRC/a.cu -o a.o "+flags), "$SRC/a.cu(5): warning")

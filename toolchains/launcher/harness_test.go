@@ -18,11 +18,12 @@ import (
 	"rockbuild/internal/testbin"
 	"rockbuild/orchestrator/observe"
 	"rockbuild/orchestrator/proc"
+	"rockbuild/toolchains/launcher/cmdline"
 )
 
 // TestMain lets the test binary stand in for rockbuild's.
 func TestMain(m *testing.M) {
-	if filepath.Base(os.Args[0]) == ProgramName {
+	if filepath.Base(os.Args[0]) == cmdline.ProgramName {
 		os.Exit(Main(os.Args))
 	}
 	os.Exit(m.Run())
@@ -37,15 +38,15 @@ const (
 	clang22 = "/usr/bin/clang++-22"
 )
 
-func compilers() map[string]Compiler {
-	return map[string]Compiler{gcc: {Family: GCC}, gxx: {Family: GCC}, clang: {Family: Clang}, hipcc: {Family: HIPCC}, clang22: {Family: Clang}}
+func compilers() map[string]cmdline.Compiler {
+	return map[string]cmdline.Compiler{gcc: {Family: cmdline.GCC}, gxx: {Family: cmdline.GCC}, clang: {Family: cmdline.Clang}, hipcc: {Family: cmdline.HIPCC}, clang22: {Family: cmdline.Clang}}
 }
 
 // A node is one node's folders in a build directory of its own. In its
 // arguments and files $SRC, $BUILD and $DEP stand for them, and $HOST for a folder outside.
 type node struct {
 	t *testing.T
-	Config
+	cmdline.Config
 	dep, host, target string
 	env               []string
 	seen              *observe.Report // of the last command
@@ -60,7 +61,7 @@ func newNode(t *testing.T, changes ...func(*node)) *node {
 	}
 	root, err := filepath.EvalSymlinks(t.TempDir())
 	must(t, err)
-	n := &node{t: t, dep: "dep", host: root + "/host", Config: Config{
+	n := &node{t: t, dep: "dep", host: root + "/host", Config: cmdline.Config{
 		Node: "lib", ID: "lib", BuildDir: root + "/b", Compilers: compilers(), Toolchain: digest.Of(nil), Journal: root + "/journal",
 	}}
 	for _, change := range changes {
@@ -104,7 +105,7 @@ func (n *node) expand(text string) string {
 }
 
 func (n *node) path(text string) string { return filepath.Clean(n.expand(text)) }
-func (n *node) launcher() string        { return n.path("$BUILD/../bin/" + ProgramName) }
+func (n *node) launcher() string        { return n.path("$BUILD/../bin/" + cmdline.ProgramName) }
 
 // write takes pairs of path and content.
 func (n *node) write(pairs ...string) *node {
@@ -125,7 +126,7 @@ func (n *node) read(path string) []byte {
 // observe runs a program as a step would, and returns what it printed and its exit code.
 func (n *node) observe(program, args string) (output string, code int) {
 	n.t.Helper()
-	must(n.t, fsx.WriteJSON(filepath.Join(filepath.Dir(n.launcher()), ConfigName), n.Config))
+	must(n.t, fsx.WriteJSON(filepath.Join(filepath.Dir(n.launcher()), cmdline.ConfigName), n.Config))
 	program, err := exec.LookPath(n.expand(program))
 	must(n.t, err)
 	self, _ := os.Executable()
@@ -139,11 +140,11 @@ func (n *node) observe(program, args string) (output string, code int) {
 			return observe.Foreign
 		},
 		TraitsOf: func(_ string, args []string) observe.Traits {
-			return observe.Traits{Launches: filepath.Base(args[0]) == ProgramName}
+			return observe.Traits{Launches: filepath.Base(args[0]) == cmdline.ProgramName}
 		},
 	})
 	result, err := proc.Run(n.t.Context(), proc.Command{
-		Args: append([]string{program}, mapped(strings.Fields(args), n.expand)...), Dir: n.path("$BUILD"), SessionFile: n.Journal + ".session", Trace: trace,
+		Args: append([]string{program}, cmdline.Mapped(strings.Fields(args), n.expand)...), Dir: n.path("$BUILD"), SessionFile: n.Journal + ".session", Trace: trace,
 		Env: append(slices.Clone(n.env), "PATH=/usr/bin:/bin:"+filepath.Dir(n.launcher()), "TMPDIR="+n.path("$BUILD/../tmp"),
 			"LC_ALL=C", "SOURCE_DATE_EPOCH=86400", "HCC_AMDGPU_TARGET="+cmp.Or(n.target, "gfx906")),
 	}, func(from io.Reader) error {

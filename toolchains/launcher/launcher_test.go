@@ -9,6 +9,7 @@ import (
 	"testing"
 
 	"rockbuild/internal/budget"
+	"rockbuild/toolchains/launcher/cmdline"
 )
 
 func TestOutputIsTheSameEverywhere(t *testing.T) {
@@ -82,8 +83,8 @@ func TestBuildSystemSeesItsOwnPaths(t *testing.T) {
 		n.wantText(output, "$DEP/include/w.h:1:", "$SRC/a.c:1")
 		n.wantText(string(n.read("$BUILD/a.o")), "$SRC")
 		depfile := n.read("$BUILD/a.d")
-		n.wantPaths(parseDepfile(depfile), "$SRC/a.c", "$DEP/include/w.h", "$BUILD/made.h", "$SRC/local.h")
-		n.wantText(string(depfile), escapeForMake(n.path("$BUILD/a.o"))+":", "\n/usr/include/stdio.h:\n")
+		n.wantPaths(cmdline.ParseDepfile(depfile), "$SRC/a.c", "$DEP/include/w.h", "$BUILD/made.h", "$SRC/local.h")
+		n.wantText(string(depfile), cmdline.EscapeForMake(n.path("$BUILD/a.o"))+":", "\n/usr/include/stdio.h:\n")
 	}
 }
 
@@ -108,13 +109,13 @@ func TestOtherCommandsRunUnchanged(t *testing.T) {
 	n.wantText(n.fail("gcc -c @nowhere"), "nowhere")
 	n.records()
 
-	n.run("ccache " + ProgramName + " cc -c $SRC/a.c")
+	n.run("ccache " + cmdline.ProgramName + " cc -c $SRC/a.c")
 	n.run("ar qc liba.a a.o")
 	if records := n.records(); len(records) != 1 {
 		t.Errorf("records %+v", records)
 	}
 	n.script("$HOST/pipe", `printf '#include <stddef.h>\nSTRING' | "$@"`)
-	n.wantText(n.tool("$HOST/pipe", ProgramName+" gcc -DSTRING=piped -E -"), "piped")
+	n.wantText(n.tool("$HOST/pipe", cmdline.ProgramName+" gcc -DSTRING=piped -E -"), "piped")
 }
 
 func TestResponseFiles(t *testing.T) {
@@ -167,7 +168,7 @@ func TestKilledCompileIsRetriedOnce(t *testing.T) {
 	n := newNode(t).write("$SRC/a.c", "int a;")
 	n.budget(2)
 	n.script("$HOST/once", `[ -e killed ] || { : >killed; kill -9 $$; }; exec "$@"`)
-	if output := n.run("gcc -wrapper $HOST/once -c $SRC/a.c"); output != "" || !isFile(n.path("$BUILD/killed")) {
+	if output := n.run("gcc -wrapper $HOST/once -c $SRC/a.c"); output != "" || !cmdline.IsFile(n.path("$BUILD/killed")) {
 		t.Errorf("output %q", output)
 	}
 	n.script("$HOST/always", `echo >>tries; kill -9 $$`)

@@ -1,3 +1,9 @@
+// Package launcher is the one place where compiles and links are controlled.
+// A build system runs it in front of the compiler:
+//
+//	DIR/rockbuild-launch COMPILER ARG...
+//
+// where rockbuild-launch is a link to the rockbuild binary, and DIR/launch.json holds a cmdline.Config.
 package launcher
 
 import (
@@ -11,6 +17,8 @@ import (
 	"syscall"
 
 	"rockbuild/internal/fsx"
+	"rockbuild/toolchains/launcher/cmdline"
+	"rockbuild/toolchains/launcher/memory"
 )
 
 // Main runs the command args[1:] and returns its exit code. args[0] is the launcher's own name.
@@ -18,7 +26,7 @@ import (
 func Main(args []string) int {
 	code, err := launch(args)
 	if err != nil {
-		fmt.Fprintf(os.Stderr, "%s: %v\n", ProgramName, err)
+		fmt.Fprintf(os.Stderr, "%s: %v\n", cmdline.ProgramName, err)
 		return max(code, 1)
 	}
 	return code
@@ -26,7 +34,7 @@ func Main(args []string) int {
 
 func launch(args []string) (int, error) {
 	if len(args) < 2 {
-		return 2, errors.New("no command to run. Usage: " + ProgramName + " COMPILER ARG")
+		return 2, errors.New("no command to run. Usage: " + cmdline.ProgramName + " COMPILER ARG")
 	}
 	argv := dropWrappers(args[1:])
 	if argv[0] == ":" {
@@ -44,21 +52,21 @@ func launch(args []string) (int, error) {
 	if err != nil {
 		return 1, fmt.Errorf("the working directory: %w", err)
 	}
-	in := newInvocation(config, cwd, program, argv[1:])
-	if to := os.Getenv(noteVariable); to != "" {
+	in := cmdline.NewInvocation(config, cwd, program, argv[1:])
+	if to := os.Getenv(memory.NoteVariable); to != "" {
 		return runForNote(in, to)
-	} else if in.mode == asking {
+	} else if in.Mode == cmdline.Asking {
 		return 126, fmt.Errorf("%s: %w", program, syscall.Exec(program, argv, os.Environ()))
 	}
-	defer in.removeScratch()
-	return in.perform()
+	defer in.RemoveScratch()
+	return perform(in)
 }
 
 // dropWrappers removes the launchers that a project put before the compiler. A
 // second cache would answer from keys that the launcher does not control.
 func dropWrappers(argv []string) []string {
 	for len(argv) > 1 && !strings.HasPrefix(argv[1], "-") &&
-		slices.Contains([]string{"ccache", "sccache", ProgramName}, filepath.Base(argv[0])) {
+		slices.Contains([]string{"ccache", "sccache", cmdline.ProgramName}, filepath.Base(argv[0])) {
 		argv = argv[1:]
 	}
 	return argv
@@ -73,36 +81,16 @@ func lookPath(name string) (string, error) {
 	return path, err
 }
 
-func readConfig(self string) (*Config, error) {
+func readConfig(self string) (*cmdline.Config, error) {
 	self, err := lookPath(self)
 	if err != nil {
 		return nil, err
 	}
-	path := filepath.Join(filepath.Dir(self), ConfigName)
-	config, err := fsx.ReadJSON[Config](path)
+	path := filepath.Join(filepath.Dir(self), cmdline.ConfigName)
+	config, err := fsx.ReadJSON[cmdline.Config](path)
 	if err != nil {
 		return nil, fmt.Errorf("%s is unusable (%w). `rockbuild run` writes it again", path, err)
 	}
-	config.dir = filepath.Dir(self)
+	config.Dir = filepath.Dir(self)
 	return &config, nil
-}
-
-// compiler describes program, which may be another name of a known compiler. Its Family is empty if it is none.
-func (c *Config) compiler(program string) Compiler {
-	if compiler, ok := c.Compilers[program]; ok {
-		return compiler
-	}
-	if real, _ := filepath.EvalSymlinks(program); strings.Contains(filepath.Base(real), "gfortran") {
-		return Compiler{Family: GCC}
-	}
-	var same Compiler
-	info, _ := os.Stat(program)
-	for path, compiler := range c.Compilers {
-		// clang and clang++ are one file, with different search paths.
-		if other, err := os.Stat(path); err == nil && os.SameFile(info, other) &&
-			(same.Family == "" || strings.Contains(filepath.Base(path), "++") == strings.Contains(filepath.Base(program), "++")) {
-			same = compiler
-		}
-	}
-	return same
 }

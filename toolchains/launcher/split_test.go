@@ -6,6 +6,8 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
+
+	"rockbuild/toolchains/launcher/cmdline"
 )
 
 // The source does without HIP's headers, which take a second to parse in each pass.
@@ -51,7 +53,7 @@ func TestSplitObjectEqualsTheCompilers(t *testing.T) {
 				t.Errorf("%s: cached = %v, whole = %v", command, r.Cached, r.Whole)
 			}
 			n.wantPaths(n.paths(true), "$DEP/include/device.h")
-			n.wantPaths(parseDepfile(n.read("$BUILD/a.d")), "$DEP/include/device.h", "$SRC/a.cpp")
+			n.wantPaths(cmdline.ParseDepfile(n.read("$BUILD/a.d")), "$DEP/include/device.h", "$SRC/a.cpp")
 			wantSame(t, whole, n, "$BUILD/a.o")
 		}
 	}
@@ -84,7 +86,7 @@ func TestCompileThatCannotBeSplitIsCachedWhole(t *testing.T) {
 		if r := second.last(); !r.Cached || !r.Whole {
 			t.Errorf("%s: cached = %v, whole = %v", command, r.Cached, r.Whole)
 		}
-		second.wantPaths(parseDepfile(second.read("$BUILD/a.d")), "$DEP/include/device.h", "$SRC/a.cpp")
+		second.wantPaths(cmdline.ParseDepfile(second.read("$BUILD/a.d")), "$DEP/include/device.h", "$SRC/a.cpp")
 		for _, edit := range [][2]string{{"$SRC/unread.h", ""}, {"$DEP/include/device.h", "#define VALUE 2"}, {"$SRC/early/device.h", "#define VALUE 3"}} {
 			second.write(edit[:]...).run(command)
 			second.wantCached(edit[1] == "", edit[0])

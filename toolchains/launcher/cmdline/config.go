@@ -1,12 +1,12 @@
-// Package launcher is the one place where compiles and links are controlled.
-// A build system runs it in front of the compiler:
-//
-//	DIR/rockbuild-launch COMPILER ARG...
-//
-// where rockbuild-launch is a link to the rockbuild binary, and DIR/launch.json holds a Config.
-package launcher
+package cmdline
 
-import "rockbuild/internal/digest"
+import (
+	"os"
+	"path/filepath"
+	"strings"
+
+	"rockbuild/internal/digest"
+)
 
 // The names by which the launcher is recognised and finds its configuration.
 const (
@@ -44,7 +44,7 @@ type Config struct {
 	// CompileMemory is the recipe's estimate in bytes for a compile with no record yet.
 	CompileMemory int64
 
-	dir string // of the launcher
+	Dir string // of the launcher
 }
 
 // A Compiler is one driver of a toolchain.
@@ -66,3 +66,23 @@ const (
 	HIPCC Family = "hipcc" // the wrapper around clang
 	NVCC  Family = "nvcc"
 )
+
+// compiler describes program, which may be another name of a known compiler. Its Family is empty if it is none.
+func (c *Config) compiler(program string) Compiler {
+	if compiler, ok := c.Compilers[program]; ok {
+		return compiler
+	}
+	if real, _ := filepath.EvalSymlinks(program); strings.Contains(filepath.Base(real), "gfortran") {
+		return Compiler{Family: GCC}
+	}
+	var same Compiler
+	info, _ := os.Stat(program)
+	for path, compiler := range c.Compilers {
+		// clang and clang++ are one file, with different search paths.
+		if other, err := os.Stat(path); err == nil && os.SameFile(info, other) &&
+			(same.Family == "" || strings.Contains(filepath.Base(path), "++") == strings.Contains(filepath.Base(program), "++")) {
+			same = compiler
+		}
+	}
+	return same
+}

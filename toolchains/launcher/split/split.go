@@ -1,4 +1,5 @@
-package launcher
+// Package split runs the jobs of a HIP compile itself, so that each GPU target is built in parallel and cached on its own.
+package split
 
 import (
 	"bytes"
@@ -13,25 +14,28 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"rockbuild/internal/digest"
+	"rockbuild/toolchains/launcher/cmdline"
+	"rockbuild/toolchains/launcher/memory"
+	"rockbuild/toolchains/launcher/process"
 )
 
 // A splitter runs the jobs of one HIP compile itself.
 type splitter struct {
-	*invocation
+	*cmdline.Invocation
 	plan
-	cache store
+	cache memory.Store
 }
 
-// runSplit compiles each GPU target on its own. result starts with what the driver said.
-func (in *invocation) runSplit(p plan, result outcome) outcome {
-	s := splitter{invocation: in, plan: p}
-	if !in.probe {
-		s.cache = in.config.store(deviceDir)
+// Run compiles each GPU target on its own. result starts with what the driver said.
+func Run(in *cmdline.Invocation, p plan, result process.Outcome) process.Outcome {
+	s := splitter{Invocation: in, plan: p}
+	if !in.Probe {
+		s.cache = memory.Open(in.Config, memory.DeviceDir)
 	}
-	result.cached = true
+	result.Cached = true
 	for _, part := range s.run() {
-		if result.then(part); part.code != 0 {
-			_ = os.Remove(in.output)
+		if result.Then(part); part.Code != 0 {
+			_ = os.Remove(in.Output)
 			break
 		}
 	}
@@ -39,12 +43,12 @@ func (in *invocation) runSplit(p plan, result outcome) outcome {
 }
 
 // run returns the outcomes of the jobs in the driver's order, up to at least the first failure.
-func (s *splitter) run() []outcome {
-	parts := make([]outcome, len(s.devices))
+func (s *splitter) run() []process.Outcome {
+	parts := make([]process.Outcome, len(s.devices))
 	var todo []int
 	for i, device := range s.devices {
 		var ok bool
-		if parts[i], ok = s.recall(s.cache, s.deviceKey(device), device.code(), nil); !ok {
+		if parts[i], ok = memory.Recall(s.Invocation, s.cache, s.deviceKey(device), device.code(), nil); !ok {
 			todo = append(todo, i)
 		}
 	}
@@ -60,16 +64,16 @@ func (s *splitter) run() []outcome {
 	for _, i := range todo {
 		begin := sync.OnceFunc(begun.Done)
 		group.Go(func() error {
-			parts[i] = inSlot(s.request(s.devices[i].target()), func(int) (result outcome) {
+			parts[i] = process.InSlot(process.RequestFor(s.Invocation, s.devices[i].target()), func(int) (result process.Outcome) {
 				if begin(); failed.Err() == nil {
 					result = s.compileDevice(s.devices[i])
 				}
-				if result.code != 0 { // a retry must not wait for the host's slot
+				if result.Code != 0 { // a retry must not wait for the host's slot
 					early.abandon()
 				}
 				return result
 			})
-			if parts[i].code != 0 {
+			if parts[i].Code != 0 {
 				return context.Canceled
 			}
 			return nil
@@ -79,8 +83,8 @@ func (s *splitter) run() []outcome {
 		return parts
 	}
 	// The bundler only joins files. It takes no slot, for which it could wait behind the early host job.
-	bundled := s.spawn(context.Background(), s.bundler)
-	if bundled.cached = true; bundled.code != 0 {
+	bundled := process.Spawn(s.Invocation, context.Background(), s.bundler)
+	if bundled.Cached = true; bundled.Code != 0 {
 		return append(parts, bundled)
 	}
 	return append(parts, bundled, s.compileHost(early))
@@ -88,13 +92,13 @@ func (s *splitter) run() []outcome {
 
 // jobKey leaves out the prefix maps, which differ between build directories in order that the output does not.
 func (s *splitter) jobKey(args job, more ...string) digest.Digest {
-	maps := s.mapFlags()
-	for _, variable := range environment(s.invocation, nil) {
+	maps := s.MapFlags()
+	for _, variable := range memory.Environment(s.Invocation, nil) {
 		if !strings.HasPrefix(variable, "HCC_AMDGPU_TARGET=") { // only the driver reads it
 			more = append(more, variable)
 		}
 	}
-	return s.key(slices.DeleteFunc(args, func(arg string) bool { return slices.Contains(maps, arg) }), more...)
+	return memory.Key(s.Invocation, slices.DeleteFunc(args, func(arg string) bool { return slices.Contains(maps, arg) }), more...)
 }
 
 func (s *splitter) deviceKey(d deviceJob) digest.Digest {
@@ -105,41 +109,41 @@ func (s *splitter) deviceKey(d deviceJob) digest.Digest {
 	return s.jobKey(args)
 }
 
-func (s *splitter) compileDevice(d deviceJob) outcome {
-	result := s.runCompile(context.Background(), d.compile)
+func (s *splitter) compileDevice(d deviceJob) process.Outcome {
+	result := runCompile(s.Invocation, context.Background(), d.compile)
 	for _, j := range d.finish {
-		if result.code == 0 {
-			result.then(s.spawn(context.Background(), j))
+		if result.Code == 0 {
+			result.Then(process.Spawn(s.Invocation, context.Background(), j))
 		}
 	}
-	if result.code == 0 {
-		s.remember(s.cache, s.deviceKey(d), d.code(), &result)
+	if result.Code == 0 {
+		memory.Remember(s.Invocation, s.cache, s.deviceKey(d), d.code(), &result)
 	}
 	return result
 }
 
-func (s *splitter) compileHost(early *earlyHost) outcome {
+func (s *splitter) compileHost(early *earlyHost) process.Outcome {
 	bundle, err := os.ReadFile(s.bundle)
 	if err != nil {
-		return failure(err)
+		return process.Failure(err)
 	}
 	key := s.jobKey(s.host.with(s.bundle, "BUNDLE"), digest.Of(bundle).String())
 	result, ok := early.finish(bundle)
-	if ok && result.code == 0 {
+	if ok && result.Code == 0 {
 		// A clang that did not read the pipe as it reads a file would show here.
-		object, _ := os.ReadFile(s.output)
+		object, _ := os.ReadFile(s.Output)
 		ok = bytes.Contains(object, bundle) || !bytes.Contains(object, []byte(".hip_fatbin"))
 	}
-	if !ok || result.killed() {
-		request := s.request("host")
-		request.Alone = result.killed()
-		if result, ok = s.recall(s.cache, key, s.output, nil); ok {
+	if !ok || result.Killed() {
+		request := process.RequestFor(s.Invocation, "host")
+		request.Alone = result.Killed()
+		if result, ok = memory.Recall(s.Invocation, s.cache, key, s.Output, nil); ok {
 			return result
 		}
-		result = inSlot(request, func(int) outcome { return s.runCompile(context.Background(), s.host) })
+		result = process.InSlot(request, func(int) process.Outcome { return runCompile(s.Invocation, context.Background(), s.host) })
 	}
-	if result.code == 0 {
-		s.remember(s.cache, key, s.output, &result)
+	if result.Code == 0 {
+		memory.Remember(s.Invocation, s.cache, key, s.Output, &result)
 	}
 	return result
 }

@@ -1,4 +1,4 @@
-package launcher
+package cmdline
 
 // What the launcher knows of compilers' options and file names.
 
@@ -12,28 +12,28 @@ import (
 func modeOf(arg string, family Family) (mode, bool) {
 	switch arg {
 	case "-c", "--compile":
-		return compiling, true
+		return Compiling, true
 	case "-S":
 		return translating, true
 	case "-fsyntax-only":
 		return checking, true
 	case "-E", "--preprocess":
-		return preprocessing, true
+		return Preprocessing, true
 	case "-M", "-MM":
-		return listing, true
+		return Listing, true
 	case "--":
 		return foreign, true
 	case "--genco":
-		return compiling, family == HIPCC
+		return Compiling, family == HIPCC
 	case "-dc", "-dw", "-ptx", "--ptx", "-cubin", "--cubin", "-fatbin", "--fatbin":
-		return compiling, family == NVCC
+		return Compiling, family == NVCC
 	case "-###", "--version", "-dumpversion", "-dumpfullversion", "-dumpmachine", "-dumpspecs":
-		return asking, true
+		return Asking, true
 	}
-	if hasPrefix(arg, "-cc1", "--output", "--language", "--include", "-fdeps-", "--options-file", "-optf") {
+	if HasPrefix(arg, "-cc1", "--output", "--language", "--include", "-fdeps-", "--options-file", "-optf") {
 		return foreign, true
 	}
-	return asking, hasPrefix(arg, "-print-", "--print-", "--help")
+	return Asking, HasPrefix(arg, "-print-", "--print-", "--help")
 }
 
 // pathOptionName returns the option that arg starts with, if its value is a path.
@@ -41,7 +41,7 @@ func pathOptionName(arg string, family Family) string {
 	if family == NVCC && strings.HasPrefix(arg, "-isystem=") {
 		return "-isystem="
 	}
-	if hasPrefix(arg, "-isystem-", "-obj", "-odir", "-opt", "-offload", "-openmp", "-Bs", "-Bd", "-Tt", "-Td", "-Tb") {
+	if HasPrefix(arg, "-isystem-", "-obj", "-odir", "-opt", "-offload", "-openmp", "-Bs", "-Bd", "-Tt", "-Td", "-Tb") {
 		return ""
 	}
 	for _, name := range [...]string{
@@ -72,7 +72,7 @@ func takesValue(arg string, family Family) bool {
 
 // isSpecial reports whether arg adds inputs or outputs, or ties the result to this machine or moment.
 func isSpecial(arg string) bool {
-	return isNative(arg) || isProfiling(arg) || hasPrefix(arg,
+	return isNative(arg) || isProfiling(arg) || HasPrefix(arg,
 		"-save-", "--save-", "-gsplit-dwarf", "-ftime-", "-fstack-usage", "-fdump-", "-fcallgraph-info", "-fopt-info",
 		"-fsave-optimization-record", "-foptimization-record", "--serialize-diagnostics", "-MJ", "-aux-info", "-fproc-stat-report",
 		"-fprofile-", "-fauto-profile", "-fbranch-probabilities", "-fplugin", "-fpass-plugin", "-fmodule", "-fcxx-modules", "-fprebuilt-",
@@ -83,8 +83,8 @@ func isSpecial(arg string) bool {
 // isPlainFlag reports whether a flag that the driver only passes on is sure to name no file, and is not special.
 func isPlainFlag(flag string) bool {
 	_, value, _ := strings.Cut(flag, "=")
-	return hasPrefix(flag, "-O", "-g", "-D", "-U", "-W", "-w", "-f", "-m", "-std=", "-pthread", "-pedantic") &&
-		!hasPrefix(flag, "-Wa,", "-Wp,") && !isSpecial(flag) && !isFile(value)
+	return HasPrefix(flag, "-O", "-g", "-D", "-U", "-W", "-w", "-f", "-m", "-std=", "-pthread", "-pedantic") &&
+		!HasPrefix(flag, "-Wa,", "-Wp,") && !isSpecial(flag) && !IsFile(value)
 }
 
 // isSpecialToNVCC is isSpecial for nvcc's own options, and for the flags that it passes to the host compiler.
@@ -94,7 +94,7 @@ func isSpecialToNVCC(arg string) bool {
 		flags := strings.FieldsFunc(value, func(r rune) bool { return strings.ContainsRune(`, "'`, r) })
 		return slices.ContainsFunc(flags, func(flag string) bool { return !isPlainFlag(flag) })
 	}
-	return isNative(arg) || hasPrefix(arg, "-keep", "--keep", "-time", "--time", "-odir", "-fdevice-time-trace", "--fdevice-time-trace", "--pre-include")
+	return isNative(arg) || HasPrefix(arg, "-keep", "--keep", "-time", "--time", "-odir", "-fdevice-time-trace", "--fdevice-time-trace", "--pre-include")
 }
 
 func isNative(arg string) bool {
@@ -103,7 +103,7 @@ func isNative(arg string) bool {
 
 // isProfiling reports whether arg makes a program write counts beside its objects, by their absolute path.
 func isProfiling(arg string) bool {
-	return hasPrefix(arg, "--coverage", "-coverage", "-fprofile-arcs", "-ftest-coverage", "-fprofile-generate", "-fprofile-use")
+	return HasPrefix(arg, "--coverage", "-coverage", "-fprofile-arcs", "-ftest-coverage", "-fprofile-generate", "-fprofile-use")
 }
 
 // languageOf returns the language of a file with no -x before it, or nothing for an input of the linker.
@@ -142,7 +142,7 @@ func languageOf(path string, family Family) string {
 }
 
 func isKnownLanguage(language string) bool {
-	return strings.HasSuffix(language, "cpp-output") || hasPrefix(language, "f77", "f95") || slices.Contains([]string{
+	return strings.HasSuffix(language, "cpp-output") || HasPrefix(language, "f77", "f95") || slices.Contains([]string{
 		"c", "c++", "c-header", "c++-header", "hip", "cuda", "cu", "cl", "assembler", "assembler-with-cpp",
 	}, language)
 }

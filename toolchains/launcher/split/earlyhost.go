@@ -1,4 +1,4 @@
-package launcher
+package split
 
 import (
 	"context"
@@ -7,6 +7,7 @@ import (
 	"sync/atomic"
 
 	"rockbuild/internal/budget"
+	"rockbuild/toolchains/launcher/process"
 )
 
 // An earlyHost runs the host job beside the device jobs, on a slot that nobody else wants.
@@ -18,7 +19,7 @@ type earlyHost struct {
 	running sync.WaitGroup
 	taken   atomic.Bool // by the early job, or by finish to say that it is too late for one
 	bundle  chan []byte
-	result  outcome
+	result  process.Outcome
 }
 
 func (s *splitter) newEarlyHost() *earlyHost {
@@ -43,13 +44,13 @@ func (h *earlyHost) startAfter(begun *sync.WaitGroup) {
 }
 
 func (h *earlyHost) work() {
-	request := h.request("host")
+	request := process.RequestFor(h.Invocation, "host")
 	request.Spare = true
 	slot, err := budget.Acquire(h.ctx, request)
 	if err != nil {
 		return
 	}
-	defer func() { slot.Release(h.result.measurement()) }()
+	defer func() { slot.Release(h.result.Measurement()) }()
 	reader, writer, err := os.Pipe()
 	if err != nil {
 		return
@@ -67,14 +68,14 @@ func (h *earlyHost) work() {
 		case <-h.ctx.Done():
 		}
 	}()
-	h.result = h.runCompile(h.ctx, h.host.with(h.plan.bundle, pathOf(reader)))
+	h.result = runCompile(h.Invocation, h.ctx, h.host.with(h.plan.bundle, process.PathOf(reader)))
 }
 
 // finish hands over the bundle, and returns the outcome if the job was started.
-func (h *earlyHost) finish(bundle []byte) (outcome, bool) {
+func (h *earlyHost) finish(bundle []byte) (process.Outcome, bool) {
 	if !h.taken.Swap(true) || h.ctx.Err() != nil {
 		h.abandon()
-		return outcome{}, false
+		return process.Outcome{}, false
 	}
 	h.bundle <- bundle
 	h.running.Wait()

@@ -1,4 +1,4 @@
-package launcher
+package cmdline
 
 import (
 	"bytes"
@@ -16,29 +16,30 @@ const anyCwd = "/proc/self/cwd"
 
 // A layout translates between the paths of this build directory and those that hold in any.
 type layout struct {
-	config *Config
-	cwd    string
-	up     string // from cwd to BuildDir, as "../../"; empty if cwd is not below it
+	Config *Config
+	Cwd    string
+	Up     string // from cwd to BuildDir, as "../../"; empty if cwd is not below it
 	// keepsPaths leaves the command line's paths as they are.
 	keepsPaths bool
 	// spellings maps each path that the compiler is given to the build system's name for it.
 	spellings   map[string]string
 	mirroredFor []string // options
-	// probeName is the random name of a CMake probe.
-	probeName string
+	// ProbeName is the random name of a CMake probe.
+	ProbeName string
 }
 
-func newLayout(config *Config, cwd string) *layout {
-	l := &layout{config: config, cwd: cwd, spellings: map[string]string{}}
+// NewLayout is for a command that runs in cwd.
+func NewLayout(config *Config, cwd string) *layout {
+	l := &layout{Config: config, Cwd: cwd, spellings: map[string]string{}}
 	if rest, ok := strings.CutPrefix(cwd, config.BuildDir+"/"); ok {
-		l.up = strings.Repeat("../", strings.Count(rest, "/")+1)
+		l.Up = strings.Repeat("../", strings.Count(rest, "/")+1)
 	}
 	return l
 }
 
 // relative rewrites a path below BuildDir, and leaves any other alone.
 func (l *layout) relative(path string) string {
-	if l.up == "" || !fsx.Within(path, l.config.BuildDir) {
+	if l.Up == "" || !fsx.Within(path, l.Config.BuildDir) {
 		return path
 	}
 	// What follows a ".." is kept as it is: before it may stand a symbolic link.
@@ -46,7 +47,7 @@ func (l *layout) relative(path string) string {
 	if at := strings.Index(path+"/", "/../"); at >= 0 {
 		head, tail = path[:at], path[at:]
 	}
-	rel, _ := filepath.Rel(l.cwd, head)
+	rel, _ := filepath.Rel(l.Cwd, head)
 	if rel == "." && tail != "" {
 		return tail[1:]
 	}
@@ -69,13 +70,13 @@ func (l *layout) argument(path string) string {
 // libraryDir is argument for a folder in which the linker is to search. The
 // first of those that Config.Mirror stands for becomes that one, and the others nothing.
 func (l *layout) libraryDir(option, dir string) string {
-	if l.keepsPaths || !slices.Contains(l.config.Mirrored, dir) {
+	if l.keepsPaths || !slices.Contains(l.Config.Mirrored, dir) {
 		return l.argument(dir)
 	} else if slices.Contains(l.mirroredFor, option) {
 		return ""
 	}
 	l.mirroredFor = append(l.mirroredFor, option)
-	return l.argument(l.config.Mirror)
+	return l.argument(l.Config.Mirror)
 }
 
 func (l *layout) remember(rel, original string) {
@@ -104,12 +105,12 @@ func (l *layout) original(path string) string {
 
 // publicCwd is the working directory as debug information names it.
 func (l *layout) publicCwd() string {
-	if l.up == "" {
+	if l.Up == "" {
 		return "."
 	}
-	folder, rest, _ := strings.Cut(l.cwd[len(l.config.BuildDir)+1:], "/")
-	if folder == l.config.ID {
-		folder = l.config.Node
+	folder, rest, _ := strings.Cut(l.Cwd[len(l.Config.BuildDir)+1:], "/")
+	if folder == l.Config.ID {
+		folder = l.Config.Node
 	}
 	return "./" + filepath.Join(folder, rest)
 }
@@ -117,7 +118,7 @@ func (l *layout) publicCwd() string {
 // prefixMaps returns OLD=NEW pairs. GCC takes the last that matches and clang 15
 // the longest, so the general one comes first.
 func (l *layout) prefixMaps() []string {
-	c := l.config
+	c := l.Config
 	pairs := []string{c.BuildDir + "/=./"}
 	if c.ID != c.Node {
 		pairs = append(pairs, c.BuildDir+"/"+c.ID+"/=./"+c.Node+"/")
@@ -126,16 +127,16 @@ func (l *layout) prefixMaps() []string {
 		if folder != c.ID {
 			pairs = append(pairs, c.BuildDir+"/"+folder+"/=./"+c.Aliases[folder]+"/")
 		}
-		if l.up != "" {
-			pairs = append(pairs, l.up+folder+"/="+l.up+c.Aliases[folder]+"/")
+		if l.Up != "" {
+			pairs = append(pairs, l.Up+folder+"/="+l.Up+c.Aliases[folder]+"/")
 		}
 	}
 	return pairs
 }
 
-// diagnostics gives the files in messages ("FILE:12:", "from FILE:3,") their original names.
-func (l *layout) diagnostics(text []byte) []byte {
-	text = bytes.ReplaceAll(text, []byte(anyCwd+"/"), []byte(l.cwd+"/"))
+// Diagnostics gives the files in messages ("FILE:12:", "from FILE:3,") their original names.
+func (l *layout) Diagnostics(text []byte) []byte {
+	text = bytes.ReplaceAll(text, []byte(anyCwd+"/"), []byte(l.Cwd+"/"))
 	var out []byte
 	for line := range bytes.Lines(text) {
 		for part := range bytes.SplitAfterSeq(line, []byte(":")) {
@@ -160,7 +161,7 @@ func (l *layout) restoreEnd(text string) string {
 	}
 	for {
 		name := text[start:]
-		if original := l.original(name); original != name && isFile(name) {
+		if original := l.original(name); original != name && IsFile(name) {
 			return text[:start] + original
 		}
 		space := strings.IndexByte(name, ' ')
@@ -169,4 +170,51 @@ func (l *layout) restoreEnd(text string) string {
 		}
 		start += space + 1
 	}
+}
+
+// Anonymous replaces the folders of variants and the random name of a probe in text.
+func (l *layout) Anonymous(text string) string {
+	for folder, name := range l.Config.Aliases {
+		text = strings.ReplaceAll(text, l.Up+folder+"/", l.Up+name+"/")
+	}
+	if l.ProbeName != "" {
+		text = strings.ReplaceAll(text, l.ProbeName, "cmTC_\x01")
+	}
+	return text
+}
+
+// Named undoes anonymous.
+func (l *layout) Named(text string) string {
+	for folder, name := range l.Config.Aliases {
+		text = strings.ReplaceAll(text, l.Up+name+"/", l.Up+folder+"/")
+	}
+	return strings.ReplaceAll(text, "cmTC_\x01", l.ProbeName)
+}
+
+// Absolute resolves a path against the working directory.
+func (l *layout) Absolute(path string) string {
+	if filepath.IsAbs(path) {
+		return filepath.Clean(path)
+	}
+	return filepath.Join(l.Cwd, path)
+}
+
+// Portable names a file as any build directory would.
+func (l *layout) Portable(path string) string { return l.Anonymous(l.relative(path)) }
+
+// Mapped applies f to each item.
+func Mapped(items []string, f func(string) string) []string {
+	out := make([]string, len(items))
+	for i, item := range items {
+		out[i] = f(item)
+	}
+	return out
+}
+
+// IsDependencies reports whether a path is in a stage, or among the links to those.
+func (l *layout) IsDependencies(path string) bool {
+	path = l.Absolute(path)
+	inside, ok := strings.CutPrefix(path, l.Config.BuildDir+"/")
+	_, rest, _ := strings.Cut(inside, "/")
+	return ok && (fsx.Within(rest, "stage") || l.Config.Mirror != "" && fsx.Within(path, l.Config.Mirror))
 }

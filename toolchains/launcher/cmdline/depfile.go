@@ -1,4 +1,4 @@
-package launcher
+package cmdline
 
 import (
 	"cmp"
@@ -11,27 +11,27 @@ import (
 // it, because the compiler's would hold relative paths and only the last of HIP's passes.
 type depfileRequest struct {
 	wanted  bool
-	path    string
+	Path    string
 	targets []string // escaped
 	output  string   // -o as the build system spelt it
 	phony   bool
 }
 
 func (p *parser) depfileOption(arg string) bool {
-	d := &p.depfile
+	d := &p.Depfile
 	switch {
 	case arg == "-MD" || arg == "-MMD":
 		d.wanted = true
 	case arg == "-MP":
 		d.phony = true
 	case strings.HasPrefix(arg, "-MF"):
-		d.path = p.value(arg, "-MF")
+		d.Path = p.value(arg, "-MF")
 	case strings.HasPrefix(arg, "-MT"):
 		d.targets = append(d.targets, p.value(arg, "-MT"))
 	case strings.HasPrefix(arg, "-MQ"):
-		d.targets = append(d.targets, escapeForMake(p.value(arg, "-MQ")))
-	case hasPrefix(arg, "-Wp,-MD,", "-Wp,-MMD,") && strings.Count(arg, ",") == 2:
-		d.wanted, d.path = true, arg[strings.LastIndexByte(arg, ',')+1:]
+		d.targets = append(d.targets, EscapeForMake(p.value(arg, "-MQ")))
+	case HasPrefix(arg, "-Wp,-MD,", "-Wp,-MMD,") && strings.Count(arg, ",") == 2:
+		d.wanted, d.Path = true, arg[strings.LastIndexByte(arg, ',')+1:]
 	case strings.HasPrefix(arg, "-Wp,-M"):
 		p.stopAt(foreign)
 	default:
@@ -43,8 +43,8 @@ func (p *parser) depfileOption(arg string) bool {
 // arguments passes the request on to a compiler.
 func (d depfileRequest) arguments() []string {
 	args := []string{"-MD"}
-	if d.path != "" {
-		args = append(args, "-MF", d.path)
+	if d.Path != "" {
+		args = append(args, "-MF", d.Path)
 	}
 	for _, target := range d.targets {
 		args = append(args, "-MT", target)
@@ -52,7 +52,8 @@ func (d depfileRequest) arguments() []string {
 	return args
 }
 
-func escapeForMake(path string) string {
+// EscapeForMake spells a path for a depfile.
+func EscapeForMake(path string) string {
 	if !strings.ContainsAny(path, " #$") {
 		return path
 	}
@@ -63,27 +64,27 @@ func withSuffix(path, suffix string) string {
 	return strings.TrimSuffix(path, filepath.Ext(path)) + suffix
 }
 
-// writeDepfile lists headers, which include the sources, for the build system.
-func (in *invocation) writeDepfile(headers []string) error {
-	d := in.depfile
+// WriteDepfile lists headers, which include the sources, for the build system.
+func (in *Invocation) WriteDepfile(headers []string) error {
+	d := in.Depfile
 	if !d.wanted || len(headers) == 0 {
 		return nil
 	}
 	var list, phony strings.Builder
 	for i, header := range headers {
-		name := escapeForMake(in.original(header))
+		name := EscapeForMake(in.original(header))
 		list.WriteString(" \\\n " + name)
 		if d.phony && i > 0 {
 			phony.WriteString(name + ":\n")
 		}
 	}
-	for _, s := range in.sources {
-		target := withSuffix(filepath.Base(s.path), ".o")
-		path := cmp.Or(d.path, withSuffix(cmp.Or(d.output, target), ".d"))
-		if in.mode != preprocessing {
+	for _, s := range in.Sources {
+		target := withSuffix(filepath.Base(s.Path), ".o")
+		path := cmp.Or(d.Path, withSuffix(cmp.Or(d.output, target), ".d"))
+		if in.Mode != Preprocessing {
 			target = cmp.Or(d.output, target)
 		}
-		text := cmp.Or(strings.Join(d.targets, " "), escapeForMake(target)) + ":" + list.String() + "\n" + phony.String()
+		text := cmp.Or(strings.Join(d.targets, " "), EscapeForMake(target)) + ":" + list.String() + "\n" + phony.String()
 		if path == "-" {
 			path = "/dev/stdout"
 		}
@@ -94,8 +95,8 @@ func (in *invocation) writeDepfile(headers []string) error {
 	return nil
 }
 
-// parseDepfile returns the prerequisites of all the rules in text, each once.
-func parseDepfile(text []byte) []string {
+// ParseDepfile returns the prerequisites of all the rules in text, each once.
+func ParseDepfile(text []byte) []string {
 	var paths []string
 	var word []byte
 	inTargets := true
@@ -125,11 +126,11 @@ func parseDepfile(text []byte) []string {
 			word = append(word, c)
 		}
 	}
-	return unique(paths)
+	return Unique(paths)
 }
 
-// unique removes repeats and keeps the order.
-func unique(items []string) (kept []string) {
+// Unique removes repeats and keeps the order.
+func Unique(items []string) (kept []string) {
 	seen := make(map[string]bool, len(items))
 	for _, item := range items {
 		if !seen[item] {

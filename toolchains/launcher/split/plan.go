@@ -1,9 +1,11 @@
-package launcher
+package split
 
 import (
 	"cmp"
 	"slices"
 	"strings"
+
+	"rockbuild/toolchains/launcher/cmdline"
 )
 
 // A deviceJob makes the code object of one GPU target.
@@ -26,15 +28,15 @@ type plan struct {
 	bundle        string
 }
 
-// plan arranges the driver's jobs. It reports false unless they have exactly a shape that it knows.
-func (in *invocation) plan(list jobList) (p plan, ok bool) {
+// PlanOf arranges the driver's jobs. It reports false unless they have exactly a shape that it knows.
+func PlanOf(in *cmdline.Invocation, list jobList) (p plan, ok bool) {
 	jobs := list.jobs
-	if !list.complete || len(jobs) < 4 {
+	if !list.Complete || len(jobs) < 4 {
 		return p, false
 	}
 	p.host, jobs = jobs[len(jobs)-1], jobs[:len(jobs)-1]
 	p.bundle = p.host.value("-fcuda-include-gpubinary")
-	if !p.host.isCompile() || !slices.Contains(p.host, "-emit-obj") || p.host.value("-o") != in.output || !list.makeFolderFor(p.bundle) {
+	if !p.host.isCompile() || !slices.Contains(p.host, "-emit-obj") || p.host.value("-o") != in.Output || !list.makeFolderFor(p.bundle) {
 		return p, false
 	}
 	switch last := len(jobs) - 1; {
@@ -42,7 +44,7 @@ func (in *invocation) plan(list jobList) (p plan, ok bool) {
 		p.bundler = jobs[last]
 		ok = p.addDevices(list, jobs[:last])
 	case jobs[last].runs("clang-linker-wrapper"):
-		ok = p.addDevices(list, jobs[:last-1]) && in.splitWrapper(&p, list, jobs[last-1], jobs[last])
+		ok = p.addDevices(list, jobs[:last-1]) && splitWrapper(in, &p, list, jobs[last-1], jobs[last])
 	}
 	bundling := strings.Join(p.bundler, " ")
 	unfinished := func(d deviceJob) bool { return len(d.finish) == 0 || !strings.Contains(bundling, d.code()) }

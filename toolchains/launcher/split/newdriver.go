@@ -1,4 +1,4 @@
-package launcher
+package split
 
 // clang's new offload driver compiles each GPU target only to bitcode. A packager
 // joins those files, and one linker wrapper makes and bundles the code of all targets.
@@ -9,6 +9,9 @@ import (
 	"os"
 	"slices"
 	"strings"
+
+	"rockbuild/toolchains/launcher/cmdline"
+	"rockbuild/toolchains/launcher/process"
 )
 
 // An image is the packager's argument for one target: --image=file=F,triple=T,arch=A,kind=hip.
@@ -21,13 +24,13 @@ func (i image) field(name string) string {
 }
 
 // splitWrapper completes the jobs of each of the plan's devices, and sets its bundler.
-func (in *invocation) splitWrapper(p *plan, list jobList, packager, wrapper job) bool {
+func splitWrapper(in *cmdline.Invocation, p *plan, list jobList, packager, wrapper job) bool {
 	packaged := packager.value("-o")
 	if !packager.runs("llvm-offload-binary", "clang-offload-packager") || len(packager) != 3+len(p.devices) || !list.makeFolderFor(packaged) ||
 		!slices.Contains(wrapper, "--emit-fatbin-only") || !slices.Contains(wrapper, packaged) || wrapper.value("-o") != p.bundle {
 		return false
 	}
-	bundler, ids, ok := in.askWrapper(p.devices, packager, wrapper)
+	bundler, ids, ok := askWrapper(in, p.devices, packager, wrapper)
 	if !ok {
 		return false
 	}
@@ -50,23 +53,23 @@ func (in *invocation) splitWrapper(p *plan, list jobList, packager, wrapper job)
 
 // askWrapper learns how the wrapper would bundle: the bundler's command up to its files, and the bundle's entries in order.
 // Both differ between releases, and a dry run on empty bitcode shows them.
-func (in *invocation) askWrapper(devices []deviceJob, packager, wrapper job) (bundler job, ids []string, ok bool) {
+func askWrapper(in *cmdline.Invocation, devices []deviceJob, packager, wrapper job) (bundler job, ids []string, ok bool) {
 	for _, d := range devices {
 		if os.WriteFile(d.code(), nil, 0o600) != nil {
 			return nil, nil, false
 		}
 	}
-	if in.spawn(context.Background(), packager).code != 0 {
+	if process.Spawn(in, context.Background(), packager).Code != 0 {
 		return nil, nil, false
 	}
-	said := in.spawn(context.Background(), slices.Concat(wrapper, job{"--dry-run"}))
-	for line := range strings.Lines(string(said.stderr)) {
+	said := process.Spawn(in, context.Background(), slices.Concat(wrapper, job{"--dry-run"}))
+	for line := range strings.Lines(string(said.Stderr)) {
 		// Only the program is quoted, so the files are cut off before the rest is split.
 		if command, _, found := strings.Cut(line, " -input="); found && strings.HasPrefix(line, ` "`) {
-			bundler = splitWords(command)
+			bundler = cmdline.SplitWords(command)
 		}
 	}
-	if said.code != 0 || len(bundler) == 0 || !bundler.runs("clang-offload-bundler") {
+	if said.Code != 0 || len(bundler) == 0 || !bundler.runs("clang-offload-bundler") {
 		return nil, nil, false
 	}
 	targets, found := strings.CutPrefix(bundler[len(bundler)-1], "-targets=")
@@ -84,6 +87,6 @@ func wrapperFor(own image, packager, wrapper job) job {
 	}
 	return slices.DeleteFunc(slices.Clone(wrapper), func(arg string) bool {
 		arch, extracts := strings.CutPrefix(arg, "--should-extract=")
-		return extracts && arch != own.field("arch") || hasPrefix(arg, foreign...)
+		return extracts && arch != own.field("arch") || cmdline.HasPrefix(arg, foreign...)
 	})
 }

@@ -1,4 +1,4 @@
-package launcher
+package cmdline
 
 import (
 	"debug/elf"
@@ -50,13 +50,13 @@ func (p *parser) linkerWord(word string) []string {
 		}
 	}
 	switch {
-	case hasPrefix(word, "-L", "-l", "-R/"):
+	case HasPrefix(word, "-L", "-l", "-R/"):
 		return p.linkerValue(word[:2], word[2:])
 	case strings.HasPrefix(word, "@"):
 		p.sideInput(word[1:])
-	case isFile(word):
+	case IsFile(word):
 		word = p.linkInput(word)
-	case joined && isFile(value):
+	case joined && IsFile(value):
 		p.sideInput(value)
 	}
 	return []string{word}
@@ -67,7 +67,7 @@ func (p *parser) linkerValue(flag, value string) []string {
 	case "rpath", "R":
 		return p.rpath(flag, value)
 	case "rpath-link":
-		dirs := mapped(filepath.SplitList(value), func(dir string) string { return p.layout.libraryDir("-rpath-link", dir) })
+		dirs := Mapped(filepath.SplitList(value), func(dir string) string { return p.layout.libraryDir("-rpath-link", dir) })
 		if value = strings.Join(slices.DeleteFunc(dirs, func(dir string) bool { return dir == "" }), ":"); value == "" {
 			return nil
 		}
@@ -76,7 +76,7 @@ func (p *parser) linkerValue(flag, value string) []string {
 	case "l":
 		p.libraries++
 	case "Map", "out-implib", "dependency-file":
-		p.special = true
+		p.Special = true
 	case "soname", "h", "dynamic-linker":
 	default:
 		value = p.linkInput(value)
@@ -91,7 +91,7 @@ func (p *parser) linkerValue(flag, value string) []string {
 func (p *parser) rpath(flag, value string) (words []string) {
 	var kept []string
 	for dir := range strings.SplitSeq(value, ":") {
-		if config := p.layout.config; config.DropRPaths && fsx.Within(filepath.Clean(dir), config.BuildDir) {
+		if config := p.layout.Config; config.DropRPaths && fsx.Within(filepath.Clean(dir), config.BuildDir) {
 			words = append(words, p.linkerValue("-rpath-link", dir)...)
 		} else {
 			kept = append(kept, dir)
@@ -107,7 +107,7 @@ func (p *parser) linkInput(path string) string {
 	if p.layout.relative(path) == path || !isLoadedByPath(path) {
 		path = p.layout.argument(path)
 	}
-	p.inputs = append(p.inputs, path)
+	p.Inputs = append(p.Inputs, path)
 	return path
 }
 

@@ -51,5 +51,6 @@ func (m *Merged) WriteTo(dir string, have tree.Manifest) error {
 		_ = unix.Unlink(dir) // a file or link in the folder's place
 	}
 	// The user's own build tools must see a changed file as new.
-	return tree.SyncAt(time.Now(), dir, have, m.Files, func(entry tree.Entry) string { return m.Owners[entry.Path].Dir + "/" + entry.Path })
+	now := time.Now()
+	return tree.SyncAt(func(tree.Entry) time.Time { return now }, dir, have, m.Files, func(entry tree.Entry) string { return m.Owners[entry.Path].Dir + "/" + entry.Path })
 }

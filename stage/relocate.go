@@ -73,7 +73,7 @@ func (in *Install) finishEntry(entry *tree.Entry, libraries map[string]string) (
 	defer file.Close()
 	finder := leakFinder{install: in}
 	entry.Digest, entry.Size, err = digest.Copy(&finder, file)
-	return finder.found, errors.Join(err, os.Chtimes(full, tree.Epoch, tree.Epoch))
+	return finder.found, errors.Join(err, os.Chtimes(full, tree.TimeOf(*entry), tree.TimeOf(*entry)))
 }
 
 // unshare replaces a hard link by a copy. Each name needs an RPATH or paths of its own, and the other may be a dependency's file.

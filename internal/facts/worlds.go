@@ -1,9 +1,11 @@
 package facts
 
 import (
+	"io/fs"
 	"os"
 	"path"
 	"slices"
+	"strconv"
 	"strings"
 	"sync"
 
@@ -33,11 +35,19 @@ func NewDisk(memo *digest.Memo, buildDir string) *Disk {
 // IsBuilt reports whether a path lies in the build directory.
 func (d *Disk) IsBuilt(path string) bool { return d.buildDir != "" && fsx.Within(path, d.buildDir) }
 
-// Look describes a path, less the digest of its content, without following a link at its end.
-func Look(path string) (entry tree.Entry, stamp digest.Stamp) {
+// A File is what was at a path at some moment, less the digest of its content.
+type File struct {
+	tree.Entry
+	Stamp digest.Stamp
+	// oddMode is its permissions, unless they are those that its kind implies.
+	oddMode uint32
+}
+
+// Look does not follow a link at the end of the path.
+func Look(path string) (entry File) {
 	var stat unix.Stat_t
 	if entry.Path = path; unix.Lstat(path, &stat) != nil {
-		return entry, stamp
+		return entry
 	}
 	switch stat.Mode & unix.S_IFMT {
 	case unix.S_IFDIR:
@@ -49,10 +59,14 @@ func Look(path string) (entry tree.Entry, stamp digest.Stamp) {
 		if entry.Kind, entry.Size = tree.File, stat.Size; stat.Mode&0o100 != 0 {
 			entry.Kind = tree.Executable
 		}
+		if mode := stat.Mode &^ unix.S_IFMT; mode != uint32(entry.Kind.Mode()) {
+			entry.oddMode = mode
+		}
 	default:
 		entry.Kind = Special
 	}
-	return entry, digest.StampOf(&stat)
+	entry.Stamp = digest.StampOf(&stat)
+	return entry
 }
 
 // State implements World.
@@ -60,28 +74,53 @@ func (d *Disk) State(aspect Aspect, path string) string {
 	if aspect == Processor {
 		return short(processorIdentity())
 	}
-	entry, stamp := Look(path)
-	return d.StateAfterLook(aspect, entry, stamp)
+	return d.StateAfterLook(aspect, Look(path))
 }
 
 // StateAfterLook is State for a caller that has just called Look.
-func (d *Disk) StateAfterLook(aspect Aspect, entry tree.Entry, stamp digest.Stamp) string {
+func (d *Disk) StateAfterLook(aspect Aspect, file File) string {
+	entry := file.Entry
 	switch {
 	case aspect.IsListing() && entry.Kind == tree.Dir:
 		found, _ := os.ReadDir(entry.Path)
 		var names []string
 		for _, item := range found {
 			if aspect == Names || isSDKName(item.Name()) {
-				names = append(names, item.Name())
+				names = append(names, listed(item.Name(), item.IsDir(), item.Type() == fs.ModeSymlink))
 			}
 		}
 		return stateOfNames(names)
 	case aspect == Content:
-		entry = d.Hash(entry, stamp)
+		entry = d.Hash(file)
 	case aspect == Interface:
-		return d.interfaceOf(d.Hash(entry, stamp), entry.Path)
+		return d.interfaceOf(d.Hash(file), entry.Path)
+	}
+	if file.oddMode != 0 && aspect != Presence { // tar stores it
+		return StateOf(aspect, entry) + modeMark + strconv.FormatUint(uint64(file.oddMode), 8)
 	}
 	return StateOf(aspect, entry)
+}
+
+const modeMark = " mode "
+
+// StateInManifest is the fact's state less the permissions, which no manifest has.
+func (f Fact) StateInManifest() string {
+	if f.Aspect == Presence {
+		return f.State
+	}
+	state, _, _ := strings.Cut(f.State, modeMark)
+	return state
+}
+
+// listed is a name with what else a listing tells of it: find and os.scandir call no stat for that.
+func listed(name string, isDir, isLink bool) string {
+	switch {
+	case isDir:
+		return name + "/d"
+	case isLink:
+		return name + "/l"
+	}
+	return name
 }
 
 func isSDKName(name string) bool {
@@ -89,7 +128,8 @@ func isSDKName(name string) bool {
 }
 
 // Hash completes what Look returned.
-func (d *Disk) Hash(entry tree.Entry, stamp digest.Stamp) tree.Entry {
+func (d *Disk) Hash(file File) tree.Entry {
+	entry := file.Entry
 	if !entry.Kind.HasContent() {
 		return entry
 	}
@@ -97,7 +137,7 @@ func (d *Disk) Hash(entry tree.Entry, stamp digest.Stamp) tree.Entry {
 	if d.IsBuilt(entry.Path) {
 		memo = d.built
 	}
-	sum, err := memo.Stamped(entry.Path, stamp)
+	sum, err := memo.Stamped(entry.Path, file.Stamp)
 	if entry.Digest = sum; err != nil {
 		return tree.Entry{Path: entry.Path, Kind: Special}
 	}
@@ -200,9 +240,8 @@ func (m Manifest) names(dir string) (names []string) {
 		if !below {
 			break
 		} else if !strings.Contains(name, "/") {
-			names = append(names, name)
+			names = append(names, listed(name, entry.Kind == tree.Dir, entry.Kind == tree.Symlink))
 		}
 	}
-	slices.Sort(names)
 	return names
 }

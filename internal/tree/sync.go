@@ -1,6 +1,7 @@
 package tree
 
 import (
+	"encoding/binary"
 	"errors"
 	"fmt"
 	"io"
@@ -19,20 +20,26 @@ import (
 // ErrChanged means that a file does not hold what its manifest says.
 var ErrChanged = errors.New("content differs from its digest")
 
-// Epoch is the time of every file that a build is given, since tools such as gzip store it.
-// It is the start of 1980, the earliest that a zip file can hold.
+// Epoch is the start of 1980, the earliest time that a zip file can hold.
 var Epoch = time.Unix(315532800, 0)
+
+// TimeOf gives a file a time in 1980 that follows from its content. Tools such as gzip store a file's
+// time, so it must not be the clock's. CMake's file(COPY) takes two files with one time to be the same.
+func TimeOf(entry Entry) time.Time {
+	const seconds = 365 * 24 * 60 * 60
+	return Epoch.Add(time.Duration(binary.BigEndian.Uint32(entry.Digest[:])%seconds) * time.Second)
+}
 
 // Sync turns the folder root, which holds have, into want. It copies each file
 // that differs from the path that origin gives, and leaves the others alone.
 //
-// All files that it writes get the mtime Epoch.
+// All files that it writes get the mtime that TimeOf gives.
 func Sync(root string, have, want Manifest, origin func(Entry) string) error {
-	return SyncAt(Epoch, root, have, want, origin)
+	return SyncAt(TimeOf, root, have, want, origin)
 }
 
-// SyncAt is Sync with another mtime.
-func SyncAt(mtime time.Time, root string, have, want Manifest, origin func(Entry) string) error {
+// SyncAt is Sync with other mtimes.
+func SyncAt(mtime func(Entry) time.Time, root string, have, want Manifest, origin func(Entry) string) error {
 	if err := os.MkdirAll(root, 0o777); err != nil {
 		return err
 	}
@@ -49,9 +56,9 @@ func SyncAt(mtime time.Time, root string, have, want Manifest, origin func(Entry
 	for _, change := range changes {
 		switch entry := change.New; {
 		case entry.Kind.HasContent():
-			group.Go(func() error { return copyFile(root, entry, origin(entry), mtime) })
+			group.Go(func() error { return copyFile(root, entry, origin(entry), mtime(entry)) })
 		case entry.Kind != 0:
-			if err := Create(root, entry, nil, mtime); err != nil {
+			if err := Create(root, entry, nil, Epoch); err != nil {
 				return errors.Join(err, group.Wait())
 			}
 		}

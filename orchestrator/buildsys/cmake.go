@@ -194,7 +194,7 @@ func (cmake) Build(p *Project, targets []string) Step {
 func (cmake) Install(p *Project) Step {
 	args := []string{p.Tools["cmake"].Path, "-DCMAKE_INSTALL_CONFIG_NAME=" + p.Node.BuildType, "-P", "cmake_install.cmake"}
 	step := Step{Commands: []Command{{p.Build, args}}, Env: []string{"DESTDIR=" + p.Destdir}}
-	step.Env = append(step.Env, "CMAKE_INSTALL_ALWAYS=1") // by their times, all source files are the same
+	step.Env = append(step.Env, "CMAKE_INSTALL_ALWAYS=1") // comparing times costs a third of its calls
 	if !toolchains.OriginRPath.In(p.Tools["cmake"]) {
 		step.Finish = func() (Findings, error) { return Findings{}, cutBuildRPaths(p.Destdir + p.Prefix) }
 	}

@@ -22,7 +22,7 @@ type sorter struct {
 	*builder
 	stages action.Stages
 	deps   map[string]*action.Action // by ID
-	// written are the names in the tree that some step wrote.
+	// written are the names in the tree, and the paths outside it, that some step wrote.
 	written map[string]bool
 
 	seen                              map[*facts.Fact]bool
@@ -39,6 +39,9 @@ func newSorter(b *builder) *sorter {
 	s := &sorter{
 		builder: b, stages: action.StagesOf(b.Action, b.runner.Disk), deps: map[string]*action.Action{}, written: b.tree.Written(),
 		seen: map[*facts.Fact]bool{}, listed: map[listedFact]bool{},
+	}
+	for _, file := range b.tree.Elsewhere() {
+		s.written[file] = true
 	}
 	for _, dep := range b.visible {
 		s.deps[dep.Node.ID] = dep
@@ -65,12 +68,13 @@ func (s *sorter) add(list []*facts.Fact, reader string) {
 			s.addFromTree(*fact, name, reader)
 		case isBuilt && dep != nil && fsx.Within(rest, "stage"):
 			name = path.Clean("." + rest[len("stage"):])
-			if s.stages[dep.Node.Name].State(fact.Aspect, name) != fact.State {
+			if s.stages[dep.Node.Name].State(fact.Aspect, name) != fact.StateInManifest() {
 				s.addUnsettled(*fact, reader)
 			}
 			s.addState(&s.inStages, s.stages[dep.Node.Name], fact.Aspect, dep.Node.Name+"/", name, reader)
 		case isBuilt && id == s.Node.ID: // rockbuild's generated files follow from the key
 		case isBuilt && (fact.State == facts.Absent || dep != nil && rest == ""), fact.IsWayTo(string(s.Dir)), fact.IsWayTo(compiles):
+		case s.written[fact.Path] && !fact.HoldsIn(s.runner.Disk): // a temporary file of the steps' own
 		default:
 			s.host.Add(*fact, reader)
 		}
@@ -83,7 +87,7 @@ func (s *sorter) addFromTree(fact facts.Fact, name, reader string) {
 	if isSource(s.Node, name) {
 		s.addState(&s.source, given, fact.Aspect, "", name, reader)
 	}
-	if entry, isGiven := s.given.Find(name); isGiven && fact.Aspect == facts.Content && !s.written[name] && fact.State != facts.StateOf(fact.Aspect, entry) {
+	if entry, isGiven := s.given.Find(name); isGiven && fact.Aspect == facts.Content && !s.written[name] && fact.StateInManifest() != facts.StateOf(fact.Aspect, entry) {
 		s.addUnsettled(fact, reader)
 	}
 	s.addState(&s.generated, facts.Manifest{Files: s.tree.Generated()}, fact.Aspect, "", name, reader)

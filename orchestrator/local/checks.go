@@ -54,7 +54,7 @@ func offersOf(b *builder) map[string][]offer {
 
 // isReplacedBy reports whether a command took a host file in the place of the offer.
 func (o offer) isReplacedBy(fact *facts.Fact, c *worktree.Command) bool {
-	if fact.State == facts.StateOf(facts.Content, o.file) && o.file.Kind.HasContent() {
+	if fact.StateInManifest() == facts.StateOf(facts.Content, o.file) && o.file.Kind.HasContent() {
 		return false // the same bytes
 	}
 	if o.name != "" {

@@ -20,6 +20,8 @@ type files struct {
 	interpreters      map[file]string
 	// writers has the command that last wrote to each path.
 	writers map[string]*recorder
+	// linked has the names of each file that a process has made a hard link to, by inode.
+	linked map[int64][]string
 	// linksMoved counts the calls that may have changed where a path leads.
 	linksMoved           int
 	refused, refusedDirs []string
@@ -29,7 +31,7 @@ type files struct {
 func newFiles(options Options) *files {
 	return &files{
 		Options: options, folders: map[string]bool{}, unsteady: map[string]bool{},
-		interpreters: map[file]string{}, writers: map[string]*recorder{},
+		interpreters: map[file]string{}, writers: map[string]*recorder{}, linked: map[int64][]string{},
 	}
 }
 
@@ -86,9 +88,9 @@ func (f *files) note(recorders []*recorder, aspect facts.Aspect, found file) {
 			if !f.counts(found.Path) {
 				return
 			}
-			fact = f.Table.Intern(facts.Fact{Aspect: aspect, Path: found.Path, State: f.Disk.StateAfterLook(aspect, found.Entry, found.stamp)})
+			fact = f.Table.Intern(facts.Fact{Aspect: aspect, Path: found.Path, State: f.Disk.StateAfterLook(aspect, found)})
 		}
-		r.seen[key], r.Facts = found.stamp, append(r.Facts, fact)
+		r.seen[key], r.Facts = found.Stamp, append(r.Facts, fact)
 	}
 }
 
@@ -168,6 +170,22 @@ func (f *files) write(recorders []*recorder, found file, how writing) {
 	}
 }
 
+// writeContent is write for a change that shows under all names of a file.
+func (f *files) writeContent(recorders []*recorder, found file, how writing) {
+	for _, name := range append(f.otherNames(found), found) {
+		f.write(recorders, name, how)
+	}
+}
+
+func (f *files) otherNames(found file) (others []file) {
+	for _, name := range f.linked[found.Stamp.Inode] {
+		if other := facts.Look(name); name != found.Path && other.Stamp == found.Stamp {
+			others = append(others, other)
+		}
+	}
+	return others
+}
+
 // rename records the move of a file, or of all in a folder.
 func (f *files) rename(recorders []*recorder, from, to file) {
 	f.note(recorders, facts.Names, from)
@@ -175,10 +193,10 @@ func (f *files) rename(recorders []*recorder, from, to file) {
 		return
 	}
 	_ = filepath.WalkDir(from.Path, func(path string, _ fs.DirEntry, _ error) error {
-		moved := look(path)
+		moved := facts.Look(path)
 		f.note(recorders, facts.Content, moved)
 		f.write(recorders, moved, unlink)
-		f.write(recorders, look(to.Path+path[len(from.Path):]), replace)
+		f.write(recorders, facts.Look(to.Path+path[len(from.Path):]), replace)
 		return nil
 	})
 }
@@ -188,17 +206,20 @@ func (f *files) finish(r *recorder) *Accesses {
 	result := r.Accesses
 	result.Facts = f.settledFacts(r)
 	for path, before := range r.written {
-		now := look(path)
+		now := facts.Look(path)
 		switch writer := f.writers[path]; {
 		case now.Kind == 0 && before.Kind == 0: // a temporary file
 		case f.Zone(path) != Owned:
-			result.Unrepeatable = result.Unrepeatable || now.Kind != before.Kind || now.Kind != tree.Dir && now.stamp != before.stamp
+			if now.Kind != before.Kind || now.Kind != tree.Dir && now.Stamp != before.Stamp {
+				result.Elsewhere = append(result.Elsewhere, path)
+			}
 		case now.Kind == facts.Special || now.Kind != tree.Dir && writer != r:
 			if result.Unrepeatable = true; writer == r {
 				result.Outputs = append(result.Outputs, now.Entry)
 			}
-		default:
-			result.Outputs = append(result.Outputs, f.Disk.Hash(now.Entry, now.stamp))
+		default: // a copy would not do for a hard link
+			result.Unrepeatable = result.Unrepeatable || now.Kind != 0 && len(f.otherNames(now)) > 0
+			result.Outputs = append(result.Outputs, f.Disk.Hash(now))
 		}
 	}
 	tree.Manifest(result.Outputs).Sort()
@@ -219,7 +240,7 @@ func (f *files) settledFacts(r *recorder) []*facts.Fact {
 		switch isGlance := fact.Aspect == facts.Presence || fact.Aspect == facts.Size; {
 		case isGlance && (has(facts.Content, fact.Path) || has(facts.Interface, fact.Path)):
 		case isGlance && anyWrote && f.Zone(fact.Path) != Owned:
-		case isGlance && wrote && (before.Kind == 0 || before.Kind == tree.Dir) && !look(fact.Path).Kind.HasContent():
+		case isGlance && wrote && (before.Kind == 0 || before.Kind == tree.Dir) && !facts.Look(fact.Path).Kind.HasContent():
 			// Which of several commands makes a folder is chance, and a temporary file's name is random.
 		case !isGlance && !anyWrote && !fact.Aspect.IsListing() && f.hasChanged(fact, r):
 			kept = append(kept, f.Table.Intern(facts.Fact{Aspect: fact.Aspect, Path: fact.Path, State: facts.Unsettled}))
@@ -236,7 +257,7 @@ func (f *files) hasChanged(fact *facts.Fact, r *recorder) bool {
 		return false
 	}
 	// A new hard link changes the ctime alone.
-	now := look(fact.Path).stamp
+	now := facts.Look(fact.Path).Stamp
 	return now != before && (now.Mtime != before.Mtime || now.Inode != before.Inode || !fact.HoldsIn(f.Disk))
 }
 
@@ -246,7 +267,7 @@ func (f *files) listOf(r *recorder) facts.List {
 		list.Add(*fact, "")
 	}
 	for path, before := range r.written {
-		if now := look(path); now.Kind != 0 && now.Kind != tree.Dir && now != before {
+		if now := facts.Look(path); now.Kind != 0 && now.Kind != tree.Dir && now != before {
 			list.Add(facts.Fact{Aspect: facts.Written, Path: path}, "")
 		}
 	}

@@ -14,13 +14,17 @@ type Accesses struct {
 	Facts []*facts.Fact
 	// Outputs are what it left in the Owned zone, by absolute path and sorted. Kind 0 means removed.
 	Outputs []tree.Entry
+	// Elsewhere lists the Foreign paths that it has changed.
+	Elsewhere []string
 	// Program is the first that it ran, shells aside.
 	Program string
 	// HeaderDirs are the folders that its compilers were told to search, and Compiles is set if it ran one.
 	HeaderDirs []string
 	Compiles   bool
-	// Unrepeatable is set if Outputs are not all of its effect. Killed is set, with it, if SIGKILL ended one of its processes.
+	// Unrepeatable is set if its facts and outputs are not the whole story. Killed is set, with it, if SIGKILL ended one of its processes.
 	Unrepeatable, Killed bool
+	// LeftRunning is set if one of its processes outlived it.
+	LeftRunning bool
 	// Nested is set if it ran a build tool, whose commands are reported on their own.
 	Nested bool
 }
@@ -30,7 +34,7 @@ type Zone int
 
 // The zones.
 const (
-	Foreign   Zone = iota // read as facts; a write makes a command unrepeatable
+	Foreign   Zone = iota // read as facts
 	Owned                 // read as facts, and written as outputs
 	Ignored               // neither
 	Forbidden             // a write is reported

@@ -10,22 +10,13 @@ import (
 	"strconv"
 	"strings"
 
-	"rockbuild/internal/digest"
 	"rockbuild/internal/facts"
 	"rockbuild/internal/fsx"
 	"rockbuild/internal/tree"
 )
 
 // A file is what a path led to, just now. Its Path is absolute, and free of links but for the last name.
-type file struct {
-	tree.Entry
-	stamp digest.Stamp
-}
-
-func look(path string) file {
-	entry, stamp := facts.Look(path)
-	return file{entry, stamp}
-}
+type file = facts.File
 
 // resolve walks a name from the real folder start, as the kernel is about to, and
 // notes each link on the way. It reports false if the name leads to no path of the file system.
@@ -54,7 +45,7 @@ func (f *files) resolve(p *process, start, name string, follow bool) (_ file, ok
 		if at, entered = append(append(at, '/'), part...), true; more && f.folders[string(at)] {
 			continue
 		}
-		switch found := look(string(at)); {
+		switch found := facts.Look(string(at)); {
 		case found.Kind == tree.Symlink && (more || follow):
 			f.note(p.recorders, facts.Presence, found)
 			if links++; links > mostLinks || strings.HasPrefix(found.Path, "/proc/") && target(found.Path) == "" {
@@ -80,7 +71,7 @@ func (f *files) resolve(p *process, start, name string, follow bool) (_ file, ok
 			return file{}, false
 		}
 	}
-	return look(path.Join("/", string(at))), true
+	return facts.Look(path.Join("/", string(at))), true
 }
 
 // rememberFolder spares later walks a look, unless the folder could be moved or removed at any moment.

@@ -140,7 +140,7 @@ func (s *stop) record(c call, found file) {
 	case opOpen:
 		s.open(found, s.argument(c.path+1))
 	case opCreate:
-		s.write(p.recorders, found, overwrite)
+		s.writeContent(p.recorders, found, overwrite)
 	case opStat:
 		switch {
 		case p.traits.Schedules || p.traits.Launches:
@@ -162,7 +162,7 @@ func (s *stop) record(c call, found file) {
 		p.program = found.Path
 		s.noteProgram(found)
 	case opModify:
-		s.write(p.recorders, found, update)
+		s.writeContent(p.recorders, found, update)
 	case opMakeDir:
 		s.write(p.recorders, found, makeDir)
 	case opMakeNode:
@@ -171,7 +171,9 @@ func (s *stop) record(c call, found file) {
 		s.write(p.recorders, found, unlink)
 	case opLink:
 		s.note(p.recorders, facts.Content, found)
-		s.writeSecond(c)
+		if to := s.writeSecond(c); found.Kind.HasContent() {
+			s.linked[found.Stamp.Inode] = append(s.linked[found.Stamp.Inode], found.Path, to.Path)
+		}
 	case opRename:
 		if to, ok := s.second(c); ok {
 			s.rename(p.recorders, found, to)
@@ -179,10 +181,12 @@ func (s *stop) record(c call, found file) {
 	}
 }
 
-func (s *stop) writeSecond(c call) {
-	if to, ok := s.second(c); ok {
+func (s *stop) writeSecond(c call) file {
+	to, ok := s.second(c)
+	if ok {
 		s.write(s.process.recorders, to, makeNode)
 	}
+	return to
 }
 
 func (s *stop) open(found file, flags uint64) {
@@ -193,12 +197,12 @@ func (s *stop) open(found file, flags uint64) {
 	case writes && flags&unix.O_EXCL != 0:
 		s.write(recorders, found, makeNode)
 	case writes && flags&unix.O_TRUNC != 0:
-		s.write(recorders, found, overwrite)
+		s.writeContent(recorders, found, overwrite)
 	case writes && flags&unix.O_RDWR != 0:
 		s.note(recorders, facts.Content, found)
 		fallthrough
 	case writes:
-		s.write(recorders, found, update)
+		s.writeContent(recorders, found, update)
 	case s.process.traits.Links && found.Kind.HasContent() && tree.IsSharedLibrary(found.Path) && s.Disk.IsBuilt(found.Path) &&
 		!s.thread.isInLoader(s.info.instruction):
 		s.note(recorders, facts.Interface, found)

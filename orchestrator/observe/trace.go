@@ -21,6 +21,8 @@ type Trace struct {
 	// early holds new threads that have stopped before their parent has announced them.
 	early       map[tracee]bool
 	interrupted atomic.Bool
+	// strays counts the processes that have outlived their commands. Others may talk to them, through a pipe or a socket.
+	strays int
 	// factsTold and writesTold count those of root that a Start has held.
 	factsTold, writesTold int
 }
@@ -40,10 +42,12 @@ type process struct {
 	// recorders get its accesses: that of its command, and those of the launchers' children that it is part of.
 	recorders []*recorder
 	command   *command // nil outside any
-	log       fileID   // where its command's output goes
+	// given are the files that its command was started with.
+	given openFiles
 	// tool is the build tool that forked it, until its first exec.
 	tool *process
-	// startsCommands is set for a build tool whose output goes to the log. unacknowledged are those that have ended.
+	// startsCommands is set for a build tool that nothing is redirected to or from. Its commands would use such a file unseen.
+	// unacknowledged are those that have ended.
 	startsCommands bool
 	unacknowledged []*command
 	// sharesOut is set while it does without its command's slot.
@@ -156,12 +160,18 @@ func (t *Trace) stopped(id tracee, status unix.WaitStatus) {
 func (t *Trace) forked(parent *process, id tracee, isThread bool) {
 	child := parent
 	if !isThread {
-		child = &process{pid: int(id), recorders: parent.recorders, command: parent.command, log: parent.log}
+		child = &process{pid: int(id), recorders: parent.recorders, command: parent.command, given: parent.given}
 		if parent.moving == 0 {
 			child.cwd = parent.cwd
 		}
+		if parent.startsCommands && child.command != nil && child.command.ended {
+			child.command = nil
+		}
 		if child.command != nil {
 			child.command.alive++
+			if child.command.ended {
+				t.strays++
+			}
 		}
 		if parent.startsCommands {
 			child.tool = parent
@@ -178,10 +188,10 @@ func (t *Trace) forked(parent *process, id tracee, isThread bool) {
 
 // begin asks about the command that a build tool's child is about to exec, and reports whether it is skipped.
 func (t *Trace) begin(id tracee, p *process, argv, envp uint64) (skipped bool) {
-	tool, output := p.tool, id.standardOutput()
+	tool := p.tool
 	args, argsErr := id.readStrings(argv)
 	env, envErr := id.readStrings(envp)
-	if p.tool = nil; len(args) == 0 || argsErr != nil || envErr != nil || tool.traits.Captures && output != tool.log {
+	if p.tool = nil; len(args) == 0 || argsErr != nil || envErr != nil || tool.traits.Captures && id.fileAt(standardOutput) != tool.given[standardOutput] {
 		return false
 	}
 	start := Start{Dir: p.workingDir(id), Args: args, Env: env}
@@ -195,8 +205,9 @@ func (t *Trace) begin(id tracee, p *process, argv, envp uint64) (skipped bool) {
 	if p.command != nil {
 		p.command.alive--
 	}
-	p.command, p.log = &command{Command: handler, recorder: newRecorder(), pid: p.pid, tool: tool, alive: 1}, output
+	p.command, p.given = &command{Command: handler, recorder: newRecorder(), pid: p.pid, tool: tool, alive: 1}, id.openFiles()
 	p.recorders, p.settled = []*recorder{p.command.recorder}, nil
+	p.command.Unrepeatable = t.strays > 0
 	if skipped && exitInstead(int(id)) != nil {
 		_ = unix.Kill(p.pid, unix.SIGKILL) // its outputs are in place already, so it must not run
 	}
@@ -226,11 +237,11 @@ func (p *process) acknowledge(isReaped func(*command) bool) {
 
 // executed notes the new program of a process, and makes it wait for its command's slot.
 func (t *Trace) executed(id tracee, p *process) {
-	if p.log == (fileID{}) { // the first process
-		p.log = id.standardOutput()
+	if p.given == nil { // the first process
+		p.given = id.openFiles()
 	}
 	p.traits, p.children, p.settled = t.files.TraitsOf(p.program, id.commandLine()), nil, nil
-	p.startsCommands = p.traits.Schedules && t.files.Begin != nil && id.standardOutput() == p.log
+	p.startsCommands = p.traits.Schedules && t.files.Begin != nil && id.openFiles().areAmong(p.given)
 	if p.traits.Launches {
 		p.children = map[int]*recorder{}
 	}
@@ -315,12 +326,15 @@ func (t *Trace) ended(id tracee, status unix.WaitStatus, peakMemory int64) {
 	if c == nil {
 		return
 	}
-	p.shareOut(false)
+	if p.shareOut(false); c.ended {
+		t.strays--
+	}
 	if c.alive--; c.pid != p.pid {
 		return
 	}
 	c.giveBack(peakMemory)
-	c.ended, c.Unrepeatable = true, c.Unrepeatable || c.alive > 0
+	t.strays += c.alive
+	c.ended, c.LeftRunning, c.Unrepeatable = true, c.alive > 0, c.Unrepeatable || t.strays > 0
 	c.Ended(t.files.finish(c.recorder), status == 0 && !t.interrupted.Load())
 	c.tool.unacknowledged = append(c.tool.unacknowledged, c)
 	for _, other := range t.threads { // what it left running works for the step as a whole

@@ -114,10 +114,33 @@ func (t tracee) commandLine() []string {
 // A fileID tells open files apart.
 type fileID struct{ device, inode uint64 }
 
-func (t tracee) standardOutput() fileID {
+func (t tracee) fileAt(fd string) fileID {
 	var stat unix.Stat_t
-	_ = unix.Stat(t.descriptor(1), &stat)
+	_ = unix.Stat(t.proc("fd/"+fd), &stat)
 	return fileID{stat.Dev, stat.Ino}
+}
+
+// openFiles are a process's, by descriptor.
+type openFiles map[string]fileID
+
+const standardOutput = "1"
+
+func (t tracee) openFiles() openFiles {
+	files := openFiles{}
+	descriptors, _ := os.ReadDir(t.proc("fd"))
+	for _, fd := range descriptors {
+		files[fd.Name()] = t.fileAt(fd.Name())
+	}
+	return files
+}
+
+func (files openFiles) areAmong(others openFiles) bool {
+	for fd, file := range files {
+		if others[fd] != file {
+			return false
+		}
+	}
+	return true
 }
 
 // isInLoader reports whether an instruction is the dynamic loader's. In doubt, it is.

@@ -4,7 +4,6 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"slices"
 
 	"rockbuild/internal/fsx"
 	"rockbuild/internal/tree"
@@ -37,12 +36,7 @@ func ReplaceStage(a *action.Action, fresh string, files tree.Manifest, save Save
 	if err := save(folder.EditsByHand(have, files)); err != nil {
 		return err
 	}
-	err = folder.Rewrite(files, func() error {
-		if have != nil && slices.Equal(have, files) {
-			return fsx.RemoveAll(fresh)
-		}
-		return fsx.Swap(fresh, a.Dir.Stage())
-	})
+	err = folder.Rewrite(files, func() error { return fsx.Swap(fresh, a.Dir.Stage()) })
 	if err == nil {
 		a.SetStage(append(tree.Manifest{}, files...))
 	}

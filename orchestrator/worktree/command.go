@@ -130,7 +130,7 @@ func Rebased(root Root, before, after tree.Manifest, written map[string]bool, wo
 		case !inTree:
 			return !fact.HoldsIn(world)
 		case fact.Aspect == facts.Content && !written[name]: // it may have read an edit that was made by hand
-			return fact.State != now.State(fact.Aspect, name)
+			return fact.StateInManifest() != now.State(fact.Aspect, name)
 		}
 		return old.State(fact.Aspect, name) != now.State(fact.Aspect, name)
 	}

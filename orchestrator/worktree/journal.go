@@ -158,8 +158,9 @@ func (s *storedCommand) fields(codec *record.Codec) {
 	s.statusFields(codec)
 	codec.Fixed(s.ID[:])
 	codec.Fixed(s.Line[:])
-	codec.Flags(&s.Inherited, &s.Compiles, &s.Unrepeatable, &s.Nested)
+	codec.Flags(&s.Inherited, &s.Compiles, &s.Unrepeatable, &s.Nested, &s.LeftRunning)
 	record.Text(codec, &s.Program)
+	record.List(codec, &s.Elsewhere, record.Text)
 	record.List(codec, &s.HeaderDirs, record.Text)
 	record.List(codec, &s.Outputs, func(codec *record.Codec, e *tree.Entry) {
 		textFields(codec, &e.Path, &e.Target)

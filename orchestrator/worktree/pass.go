@@ -29,6 +29,8 @@ type Pass struct {
 	started map[*Command]bool
 	next    int // Order
 	failed  []*Command
+	// outside is the World beyond the tree. If that changes during the pass, the result will not hold anyway.
+	outside facts.World
 
 	// kept has the command that left each file in the tree before this pass, by absolute path. It is empty after a reset.
 	kept map[string]*Command
@@ -42,6 +44,9 @@ func newPass(t *Tree, goal Goal) *Pass {
 	p := &Pass{
 		tree: t, goal: goal, earlier: map[digest.Digest][]*Command{}, started: map[*Command]bool{}, reliesOnTool: t.reliesOnTool(),
 		kept: map[string]*Command{}, watched: map[string]bool{}, toolRead: map[string]bool{},
+	}
+	if p.outside = t.spec.Disk; len(t.Elsewhere()) == 0 {
+		p.outside = &facts.Snapshot{Of: t.spec.Disk}
 	}
 	for _, c := range t.commands {
 		if p.earlier[c.ID] = append(p.earlier[c.ID], c); c.Status != Spare {
@@ -144,7 +149,12 @@ func (t *Tree) clear(name string) {
 func (p *Pass) canRepeat(c *Command) bool {
 	t := p.tree
 	return !c.Unrepeatable && !c.Nested &&
-		!slices.ContainsFunc(c.Facts, func(fact *facts.Fact) bool { return !fact.HoldsIn(t.spec.Disk) }) &&
+		!slices.ContainsFunc(c.Facts, func(fact *facts.Fact) bool {
+			if _, inTree := t.Root.Name(fact.Path); inTree {
+				return !fact.HoldsIn(t.spec.Disk)
+			}
+			return !fact.HoldsIn(p.outside)
+		}) &&
 		!slices.ContainsFunc(c.Outputs, func(output tree.Entry) bool {
 			return output.Kind.HasContent() && t.files[output.Path] != output && !t.shelf.isIntact(output)
 		})

@@ -31,6 +31,7 @@ func (t *Tree) Plan(goal Goal) (*Pass, error) {
 		if t.Phase == Built && len(goal.Targets) == 0 {
 			return nil, nil
 		}
+		t.configure.Inherited = t.configure.Inherited || len(goal.Targets) > 0 // an install rule may pick up what they leave
 		return &Pass{tree: t, goal: goal}, nil
 	}
 	t.Suspect = t.Suspect || t.Environment != goal.Environment
@@ -133,6 +134,7 @@ func (t *Tree) reset() {
 	for _, c := range t.commands {
 		c.Status = Spare
 	}
+	t.removeSpecialFiles()
 	t.commands = slices.DeleteFunc(t.commands, func(c *Command) bool { return c.Unrepeatable || c.Nested })
 	t.tool, t.Phase, t.Suspect, t.Complete = &Command{}, Configured, false, false
 }
@@ -182,5 +184,5 @@ func (t *Tree) AroundTests(run func(), aside string, keepsBuilt bool, isRunners 
 			}
 		}
 	}
-	return errors.Join(err, tree.Sync(string(t.Root), damaged, originals, t.spec.Origin))
+	return errors.Join(err, tree.SyncAt(timeOf, string(t.Root), damaged, originals, t.spec.Origin))
 }

@@ -182,9 +182,39 @@ func (t *Tree) rebase(base tree.Manifest) {
 	for _, change := range tree.Diff(t.base, base) {
 		t.Suspect = t.Suspect || written[change.Path()] && change.Old.Kind != tree.Dir && change.New.Kind != tree.Dir
 	}
+	t.distrustSideChannels(live)
 	if t.base = base; t.condemn(changed) {
 		t.inherit()
 	}
+}
+
+// distrustSideChannels has a tree start over if its commands pass data in ways that the shelf cannot
+// bring back: through a process that one has left running, or through a file outside the tree.
+func (t *Tree) distrustSideChannels(commands []*Command) {
+	writers := map[string][]*Command{}
+	for _, c := range commands {
+		for _, file := range c.Elsewhere {
+			writers[file] = append(writers[file], c)
+		}
+		t.Suspect = t.Suspect || c.LeftRunning
+	}
+	for _, reader := range commands {
+		for i := 0; i < len(reader.Facts) && len(writers) > 0; i++ {
+			for _, writer := range writers[reader.Facts[i].Path] {
+				if writer != reader {
+					writer.Unrepeatable, t.Suspect = true, true
+				}
+			}
+		}
+	}
+}
+
+// Elsewhere returns the paths outside the tree that some step has changed.
+func (t *Tree) Elsewhere() (paths []string) {
+	for _, c := range append([]*Command{t.configure}, t.commands...) {
+		paths = append(paths, c.Elsewhere...)
+	}
+	return paths
 }
 
 // condemn marks the commands that a change invalidates, and reports whether there were any.
@@ -201,12 +231,11 @@ func (t *Tree) become(want tree.Manifest) error {
 	if err := t.journal.rewrite(t.history); err != nil {
 		return err
 	}
+	t.removeSpecialFiles()
 	have, outputs := t.files.manifest(), map[tree.Entry]bool{}
 	for _, c := range append([]*Command{t.tool}, t.commands...) {
 		for _, output := range c.Outputs {
-			if outputs[output] = true; output.Kind == facts.Special && c.Status != Live {
-				_ = os.Remove(t.Root.Path(output.Path))
-			}
+			outputs[output] = true
 		}
 	}
 	for _, change := range tree.Diff(have, want) {
@@ -223,7 +252,7 @@ func (t *Tree) become(want tree.Manifest) error {
 		shelved = append(shelved, entry)
 		return true
 	})
-	err := tree.Sync(string(t.Root), have, copied, t.spec.Origin)
+	err := tree.SyncAt(timeOf, string(t.Root), have, copied, t.spec.Origin)
 	for _, entry := range shelved {
 		err = errors.Join(err, t.shelf.take(entry))
 	}
@@ -231,6 +260,28 @@ func (t *Tree) become(want tree.Manifest) error {
 		t.Close() // nobody knows what is there now
 	}
 	return err
+}
+
+// removeSpecialFiles removes the pipes and sockets of commands that are not Live. No scan shows them.
+func (t *Tree) removeSpecialFiles() {
+	for _, c := range t.commands {
+		for _, output := range c.Outputs {
+			if output.Kind == facts.Special && c.Status != Live {
+				_ = os.Remove(t.Root.Path(output.Path))
+			}
+		}
+	}
+}
+
+// afterSources is later than any time that tree.TimeOf gives.
+var afterSources = tree.Epoch.AddDate(1, 0, 0)
+
+// timeOf gives one time to all files of a source that is built in place, so that chance does not decide which shipped ones make regenerates.
+func timeOf(entry tree.Entry) time.Time {
+	if strings.HasPrefix(entry.Path, "build/") {
+		return afterSources
+	}
+	return tree.TimeOf(entry)
 }
 
 // Observation returns the parts of a trace's options that concern the tree.
@@ -270,7 +321,7 @@ func (t *Tree) AdoptConfigure(seen *observe.Accesses, cached facts.List, systemP
 	}
 	// One time for all keeps the clock out of what is made of them, and lets the outputs of earlier commands stay newer.
 	// Build files keep theirs, or they would be generated again for a newer file of the host's.
-	configuredAt := tree.Epoch.Add(2 * time.Second)
+	configuredAt := afterSources.Add(2 * time.Second)
 	generated := layering{}
 	for i, output := range t.configure.Outputs {
 		file := t.Root.Path(output.Path)

@@ -115,7 +115,9 @@ func (r endOnError) Read(p []byte) (int, error) {
 
 // unpack writes a pack's content into the empty folder dir.
 func unpack(r io.Reader, output digest.Digest, dir string) (tree.Manifest, error) {
-	return readPack(r, output, func(entry tree.Entry, content io.Reader) error { return tree.Create(dir, entry, content, tree.Epoch) })
+	return readPack(r, output, func(entry tree.Entry, content io.Reader) error {
+		return tree.Create(dir, entry, content, tree.TimeOf(entry))
+	})
 }
 
 // CheckPack reads a pack to its end, and reports whether it holds the stage named output.

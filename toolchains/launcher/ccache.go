@@ -30,7 +30,7 @@ func throughCcache(in *cmdline.Invocation) process.Outcome {
 func runCcache(in *cmdline.Invocation, recache string) process.Outcome {
 	depfile, log := in.ScratchFile("d"), in.ScratchFile("log")
 	argv := append([]string{in.Config.Ccache}, in.Argv("-MD", "-MF", depfile, "-MT", "object")...)
-	result := process.Spawn(in, context.Background(), argv, append(ccacheSettings(in), recache, "CCACHE_STATSLOG="+log)...)
+	result := process.Spawn(context.Background(), in, argv, append(ccacheSettings(in), recache, "CCACHE_STATSLOG="+log)...)
 	rules, _ := os.ReadFile(depfile)
 	events, _ := os.ReadFile(log)
 	result.Headers, result.Cached = cmdline.ParseDepfile(rules), result.Code == 0 && bytes.Contains(events, []byte("_cache_hit\n"))

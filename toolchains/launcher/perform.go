@@ -26,7 +26,7 @@ func perform(in *cmdline.Invocation) (int, error) {
 	var result process.Outcome
 	if in.Mode <= cmdline.Listing {
 		result = process.InSlot(process.RequestFor(in, ""), func(int) process.Outcome {
-			return process.Spawn(in, context.Background(), append([]string{in.Program}, in.Given...))
+			return process.Spawn(context.Background(), in, append([]string{in.Program}, in.Given...))
 		})
 	} else {
 		if err := in.Prepare(); err != nil {
@@ -69,7 +69,7 @@ func runWhole(in *cmdline.Invocation, jobs int) process.Outcome {
 		in.Args[at] = name + "=" + strconv.Itoa(jobs)
 	}
 	if !in.Preprocesses() {
-		return process.Spawn(in, context.Background(), in.Argv())
+		return process.Spawn(context.Background(), in, in.Argv())
 	}
 	if in.TargetsSPIRV() && in.Stdin == nil {
 		if list := split.ListJobs(in); list.Complete {
@@ -85,7 +85,7 @@ func runWhole(in *cmdline.Invocation, jobs int) process.Outcome {
 				listing = append(listing, "-Xclang", arg)
 			}
 		}
-		result = process.Spawn(in, context.Background(), in.Argv(listing...))
+		result = process.Spawn(context.Background(), in, in.Argv(listing...))
 	})
 	if err != nil {
 		return process.Failure(err)

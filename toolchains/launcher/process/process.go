@@ -57,12 +57,12 @@ func (o *Outcome) Says(phrases ...string) bool {
 }
 
 // Spawn runs one process. The caller holds a slot.
-func Spawn(in *cmdline.Invocation, ctx context.Context, argv []string, env ...string) Outcome {
-	return SpawnWith(in, ctx, argv, nil, env)
+func Spawn(ctx context.Context, in *cmdline.Invocation, argv []string, env ...string) Outcome {
+	return SpawnWith(ctx, in, argv, nil, env)
 }
 
 // SpawnWith is spawn for a process that inherits files, as descriptors from 3 on.
-func SpawnWith(in *cmdline.Invocation, ctx context.Context, argv []string, files []*os.File, env []string) Outcome {
+func SpawnWith(ctx context.Context, in *cmdline.Invocation, argv []string, files []*os.File, env []string) Outcome {
 	var stdout, stderr bytes.Buffer
 	cmd := exec.CommandContext(ctx, argv[0], argv[1:]...)
 	cmd.Stdin, cmd.Stdout, cmd.Stderr = os.Stdin, &stdout, &stderr

@@ -68,7 +68,7 @@ func (h *earlyHost) work() {
 		case <-h.ctx.Done():
 		}
 	}()
-	h.result = runCompile(h.Invocation, h.ctx, h.host.with(h.plan.bundle, process.PathOf(reader)))
+	h.result = runCompile(h.ctx, h.Invocation, h.host.with(h.plan.bundle, process.PathOf(reader)))
 }
 
 // finish hands over the bundle, and returns the outcome if the job was started.

@@ -58,7 +58,7 @@ func ListJobs(in *cmdline.Invocation) jobList {
 	if os.Mkdir(list.dir, 0o700) != nil {
 		return list
 	}
-	said := process.Spawn(in, context.Background(), in.Argv("-###"), "TMPDIR="+list.dir)
+	said := process.Spawn(context.Background(), in, in.Argv("-###"), "TMPDIR="+list.dir)
 	list.Driver, list.Complete = process.Outcome{Stdout: said.Stdout, Children: said.Children}, said.Code == 0
 	for line := range strings.Lines(string(said.Stderr)) {
 		switch {
@@ -92,9 +92,9 @@ func RunJobs(in *cmdline.Invocation, list jobList) process.Outcome {
 	for _, j := range list.jobs {
 		list.makeFolderFor(j.value("-o"))
 		if j.isCompile() {
-			result.Then(runCompile(in, context.Background(), j))
+			result.Then(runCompile(context.Background(), in, j))
 		} else {
-			result.Then(process.Spawn(in, context.Background(), j))
+			result.Then(process.Spawn(context.Background(), in, j))
 		}
 		if result.Code != 0 {
 			break
@@ -104,7 +104,7 @@ func RunJobs(in *cmdline.Invocation, list jobList) process.Outcome {
 }
 
 // runCompile runs a job of clang's, and lists its headers.
-func runCompile(in *cmdline.Invocation, ctx context.Context, j job) (result process.Outcome) {
+func runCompile(ctx context.Context, in *cmdline.Invocation, j job) (result process.Outcome) {
 	if strings.HasPrefix(j.value("-triple"), "spirv") {
 		// SPIR-V holds the job's command line, so that must name neither this build directory nor this process.
 		j = slices.DeleteFunc(slices.Clone(j), func(arg string) bool {
@@ -112,7 +112,7 @@ func runCompile(in *cmdline.Invocation, ctx context.Context, j job) (result proc
 		})
 	}
 	rules, err := process.Collect(func(pipe *os.File) {
-		result = process.SpawnWith(in, ctx, slices.Concat(j, DepfileArguments("/proc/self/fd/3")), []*os.File{pipe}, nil)
+		result = process.SpawnWith(ctx, in, slices.Concat(j, DepfileArguments("/proc/self/fd/3")), []*os.File{pipe}, nil)
 	})
 	if err != nil {
 		return process.Failure(err)

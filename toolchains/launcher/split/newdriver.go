@@ -59,10 +59,10 @@ func askWrapper(in *cmdline.Invocation, devices []deviceJob, packager, wrapper j
 			return nil, nil, false
 		}
 	}
-	if process.Spawn(in, context.Background(), packager).Code != 0 {
+	if process.Spawn(context.Background(), in, packager).Code != 0 {
 		return nil, nil, false
 	}
-	said := process.Spawn(in, context.Background(), slices.Concat(wrapper, job{"--dry-run"}))
+	said := process.Spawn(context.Background(), in, slices.Concat(wrapper, job{"--dry-run"}))
 	for line := range strings.Lines(string(said.Stderr)) {
 		// Only the program is quoted, so the files are cut off before the rest is split.
 		if command, _, found := strings.Cut(line, " -input="); found && strings.HasPrefix(line, ` "`) {

@@ -83,7 +83,7 @@ func (s *splitter) run() []process.Outcome {
 		return parts
 	}
 	// The bundler only joins files. It takes no slot, for which it could wait behind the early host job.
-	bundled := process.Spawn(s.Invocation, context.Background(), s.bundler)
+	bundled := process.Spawn(context.Background(), s.Invocation, s.bundler)
 	if bundled.Cached = true; bundled.Code != 0 {
 		return append(parts, bundled)
 	}
@@ -110,10 +110,10 @@ func (s *splitter) deviceKey(d deviceJob) digest.Digest {
 }
 
 func (s *splitter) compileDevice(d deviceJob) process.Outcome {
-	result := runCompile(s.Invocation, context.Background(), d.compile)
+	result := runCompile(context.Background(), s.Invocation, d.compile)
 	for _, j := range d.finish {
 		if result.Code == 0 {
-			result.Then(process.Spawn(s.Invocation, context.Background(), j))
+			result.Then(process.Spawn(context.Background(), s.Invocation, j))
 		}
 	}
 	if result.Code == 0 {
@@ -140,7 +140,7 @@ func (s *splitter) compileHost(early *earlyHost) process.Outcome {
 		if result, ok = memory.Recall(s.Invocation, s.cache, key, s.Output, nil); ok {
 			return result
 		}
-		result = process.InSlot(request, func(int) process.Outcome { return runCompile(s.Invocation, context.Background(), s.host) })
+		result = process.InSlot(request, func(int) process.Outcome { return runCompile(context.Background(), s.Invocation, s.host) })
 	}
 	if result.Code == 0 {
 		memory.Remember(s.Invocation, s.cache, key, s.Output, &result)

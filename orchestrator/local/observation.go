@@ -115,6 +115,8 @@ func traitsOf(program string, args []string) observe.Traits {
 		traits.Links = !hasArgument(func(arg string) bool { return strings.HasPrefix(arg, "-b") || strings.Contains(arg, "-format") })
 	case slices.Contains([]string{"sccache", "distcc", "icecc"}, name):
 		traits.Delegates = len(args) > 2
+	case name == "nvcc": // it looks through the temporary folder for its own files
+		traits.ListsIdly = true
 	case strings.HasPrefix(name, "clang"):
 		traits.Compiles, traits.SeeksSDKsIn = true, []string{"/opt", "/usr", "/usr/lib", "/usr/local"}
 	default:

@@ -48,7 +48,7 @@ type Traits struct {
 	Captures bool
 	// IsChore, unless nil, picks the children that only keep the build tool's books. They are no commands either.
 	IsChore func(args []string) bool
-	// ListsIdly marks a build tool that reads folders only to save stat calls.
+	// ListsIdly marks a program whose outputs do not depend on the folders that it lists.
 	ListsIdly bool
 	// SeeksSDKsIn are folders that it lists only to find an installation of ROCm, CUDA or GCC.
 	SeeksSDKsIn []string

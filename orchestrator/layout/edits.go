@@ -78,6 +78,13 @@ func (d Node) WriteSource(files tree.Manifest, write func() error) error {
 	return fsx.Update(d.State("copy.manifest"), files.Encode())
 }
 
+// NoteGenerated records the files of the source copy that the build's commands have written. They are nobody's edits.
+func (d Node) NoteGenerated(files tree.Manifest) {
+	if len(files) > 0 {
+		_ = fsx.Update(d.State("generated.manifest"), files.Encode())
+	}
+}
+
 // EditsByHand lists what has changed in a node's source copy, build tree and logs since its last step.
 func (d Dir) EditsByHand(id string) []string {
 	node := d.Node(id)
@@ -123,13 +130,17 @@ func (d Node) SourceEdits() []string {
 	if len(candidates) == 0 {
 		return nil
 	}
-	copied := ReadManifest(d.State("copy.manifest"))
+	copied, generated := ReadManifest(d.State("copy.manifest")), ReadManifest(d.State("generated.manifest"))
 	return slices.DeleteFunc(candidates, func(path string) bool {
-		original, isOriginal := copied.Find(strings.TrimPrefix(path, d.Source()+"/"))
+		name := strings.TrimPrefix(path, d.Source()+"/")
+		if output, ok := generated.Find(name); ok && holds(path, output) {
+			return true
+		}
+		original, isOriginal := copied.Find(name)
 		if !isOriginal {
 			return !idle.Precedes(path) && !idle.Precedes(path+"/index")
 		}
-		// A project that rewrites a file whenever it is built would leave the same copy again and again.
+		// Unobserved, a project that rewrites a file whenever it is built would leave the same copy again and again.
 		return holds(path, original) || aside.HasCopy(filepath.Dir(string(d)), path)
 	})
 }

@@ -47,8 +47,9 @@ func (b *builder) runBuild(ctx context.Context, forTests bool) (ran bool, _ erro
 	oneJob.Jobs = 1
 	goal := worktree.Goal{
 		Targets: b.Targets, Environment: b.identify(b.System.Build(&oneJob, b.Node.BuildTargets)),
-		Lines:      func() ([]string, error) { return buildsys.CommandLines(ctx, b.project, targets) },
-		KeepExtras: forTests && buildsys.UsesMake(b.Node), // so that `make check` need not compile its programs again
+		Lines:       func() ([]string, error) { return buildsys.CommandLines(ctx, b.project, targets) },
+		RuleOutputs: buildsys.RuleOutputs(b.project),
+		KeepExtras:  forTests && buildsys.UsesMake(b.Node), // so that `make check` need not compile its programs again
 	}
 	pass, err := b.plan(goal)
 	if pass == nil {
@@ -58,6 +59,7 @@ func (b *builder) runBuild(ctx context.Context, forTests bool) (ran bool, _ erro
 		for {
 			report, failure := s.run(commands, supervision(b, pass))
 			again, err := pass.Finish(&report.Accesses, failure == nil, s.ctx.Err() != nil)
+			b.Dir.NoteGenerated(b.tree.MadeInSource())
 			if pass.Reused > 0 {
 				s.event.Reused += pass.Reused
 				s.note(fmt.Sprintf("%d of the commands above were skipped, because nothing that they read has changed", pass.Reused))

@@ -6,6 +6,7 @@ import (
 	"path"
 	"slices"
 	"strings"
+	"time"
 
 	"rockbuild/internal/digest"
 	"rockbuild/internal/facts"
@@ -20,6 +21,8 @@ type Goal struct {
 	Environment digest.Digest
 	// Lines asks Ninja for the command lines that the goal needs.
 	Lines func() ([]string, error)
+	// RuleOutputs are files that make has a rule for. A copy that came with the source must not pass for up to date.
+	RuleOutputs []string
 	// KeepExtras leaves a finished tree as it is, with whatever tests have built there.
 	KeepExtras bool
 }
@@ -32,6 +35,7 @@ func (t *Tree) Plan(goal Goal) (*Pass, error) {
 			return nil, nil
 		}
 		t.configure.Inherited = t.configure.Inherited || len(goal.Targets) > 0 // an install rule may pick up what they leave
+		t.outdate(goal.RuleOutputs, nil)
 		return &Pass{tree: t, goal: goal}, nil
 	}
 	t.Suspect = t.Suspect || t.Environment != goal.Environment
@@ -53,7 +57,20 @@ func (t *Tree) Plan(goal Goal) (*Pass, error) {
 	if err := t.become(want); err != nil || isBuilt {
 		return nil, err
 	}
-	return newPass(t, goal), nil
+	pass := newPass(t, goal)
+	t.outdate(goal.RuleOutputs, pass.kept)
+	return pass, nil
+}
+
+// outdate makes those of some files that came with the source older than all others, unless a command has made them since.
+func (t *Tree) outdate(files []string, made map[string]*Command) {
+	beforeSources := tree.Epoch.Add(-time.Second)
+	for _, file := range files {
+		name, _ := t.Root.Name(file)
+		if entry, _ := t.given.Find(name); entry.Kind.HasContent() && made[file] == nil {
+			_ = os.Chtimes(file, beforeSources, beforeSources)
+		}
+	}
 }
 
 func (t *Tree) hasDue() bool {

@@ -352,6 +352,21 @@ func (t *Tree) AdoptConfigure(seen *observe.Accesses, cached facts.List, systemP
 // Generated returns what configure wrote, as it would be in any build directory.
 func (t *Tree) Generated() tree.Manifest { return t.generated }
 
+// MadeInSource returns the files that commands have left in the source copy, by their names there.
+func (t *Tree) MadeInSource() tree.Manifest {
+	made := layering{}
+	_, _, live := t.Commands()
+	for _, c := range live {
+		for _, output := range c.Outputs {
+			if name, inSource := strings.CutPrefix(output.Path, "src/"); inSource && output.Kind.HasContent() {
+				output.Path = name
+				made[name] = output
+			}
+		}
+	}
+	return made.manifest()
+}
+
 // Commands returns the records of configure, of the build tools, and of the commands whose outputs are in the tree.
 func (t *Tree) Commands() (configure, tool *Command, live []*Command) {
 	for _, c := range t.commands {

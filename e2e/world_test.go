@@ -172,7 +172,8 @@ func (l *lab) write(t failer, w world, backdate bool) {
 		}
 	}
 	for name, text := range files {
-		if path := filepath.Join(l.root, name); l.written[name] != text {
+		if old, known := l.written[name]; !known || old != text {
+			path := filepath.Join(l.root, name)
 			must(t, fsx.WriteFile(path, []byte(text)))
 			if past := time.Unix(1e9, 0); backdate {
 				must(t, os.Chtimes(path, past, past))

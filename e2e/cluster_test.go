@@ -20,6 +20,8 @@ import (
 	"syscall"
 	"testing"
 
+	"github.com/gofrs/flock"
+
 	"rockbuild/internal/fsx"
 	"rockbuild/internal/testservers"
 )
@@ -48,7 +50,8 @@ runtime_deps = ["lib"]
 	const head = "cmake_minimum_required(VERSION 3.16)\nproject(p C)\n"
 	s.write("tool/CMakeLists.txt", head+"install(FILES CMakeLists.txt DESTINATION share)\n")
 	s.write("lib/CMakeLists.txt", head+"add_library(lib SHARED lib.c)\ninstall(TARGETS lib)\n"+
-		"execute_process(COMMAND env)\nexecute_process(COMMAND sh -c \"while test -e "+s.root+"/hold; do sleep 0.1; done\")\n")
+		"execute_process(COMMAND env)\nexecute_process(COMMAND sh -c \"flock --shared 0 <"+s.root+"/hold\")\n")
+	s.write("hold", "") // a lock on it keeps configure waiting, and changes no input
 	s.write("lib/lib.c", "int lib(void) { return 0; }\n")
 	s.write("app/CMakeLists.txt", head+"add_executable(app app.c)\ntarget_link_libraries(app -llib)\ninstall(TARGETS app)\nenable_testing()\nadd_test(app app)\n")
 	s.write("app/app.c", "int lib(void);\nint main(void) { return lib(); }\n")
@@ -205,9 +208,10 @@ func TestClusterSlurm(t *testing.T) {
 	s := newSite(t, append(cluster.Env, "ROCKBUILD_EXECUTOR=slurm"))
 	queue := func() string { return cluster.Run("squeue", "-h", "-o", "%i %N") }
 	submitted := func() int { return len(strings.Fields(cluster.Run("squeue", "-h", "-t", "all", "-o", "%i"))) }
+	hold := flock.New(s.root + "/hold")
 	// held starts a run on a new machine, and returns once lib's job is waiting in its configure step.
 	held := func(machine string, args ...string) (*exec.Cmd, *bytes.Buffer) {
-		s.write("hold", "")
+		must(t, hold.Lock())
 		command, output := s.start(machine, append([]string{"run"}, args...)...)
 		testservers.Await(t, "the log to arrive", func() bool {
 			text, _ := os.ReadFile(s.root + "/" + machine + "/build/logs/lib_configure.log")
@@ -215,7 +219,7 @@ func TestClusterSlurm(t *testing.T) {
 		})
 		return command, output
 	}
-	release := func() { must(t, os.Remove(s.root+"/hold")) }
+	release := func() { must(t, hold.Unlock()) }
 
 	s.run("local", "run --executor local", 0)
 	s.run("first", "run", 0, "lib: build took", "3 built")

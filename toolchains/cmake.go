@@ -209,9 +209,9 @@ func (t *Toolchain) CMakeFlags(s *CMakeSettings) map[string]string {
 func searchFlags(libraryDirs []string) string {
 	flags := make([]string, len(libraryDirs))
 	for i, dir := range libraryDirs {
-		flags[i] = "-L" + dir
+		flags[i] = "-L" + shellquote.Join(dir) // CMake would strip quotes around the whole from its cache
 	}
-	return shellquote.Join(flags...)
+	return strings.Join(flags, " ")
 }
 
 type cmakeFile struct{ strings.Builder }

@@ -336,7 +336,7 @@ func (t *Tree) AdoptConfigure(seen *observe.Accesses, cached facts.List, systemP
 			}
 			t.configure.Outputs[i].Digest, t.configure.Outputs[i].Size = digest.Of(data), int64(len(data))
 			data = t.spec.Portable(data)
-			if portable.Digest, portable.Size = digest.Of(data), int64(len(data)); path.Ext(file) != ".ninja" && path.Base(file) != "Makefile" {
+			if portable.Digest, portable.Size = digest.Of(data), int64(len(data)); !isBuildFile(file) {
 				_ = os.Chtimes(file, configuredAt, configuredAt)
 			}
 		}
@@ -347,6 +347,11 @@ func (t *Tree) AdoptConfigure(seen *observe.Accesses, cached facts.List, systemP
 	t.files.apply(t.configure.Outputs)
 	t.rebase(t.files.manifest())
 	return t.journal.rewrite(t.history)
+}
+
+// isBuildFile reports whether a build tool compares a file's time with those of configure's inputs.
+func isBuildFile(file string) bool {
+	return path.Ext(file) == ".ninja" || path.Base(file) == "Makefile" || path.Base(file) == "cmake.check_cache"
 }
 
 // Generated returns what configure wrote, as it would be in any build directory.

@@ -9,6 +9,8 @@ import (
 	"slices"
 	"sync"
 
+	"rockbuild/orchestrator/action"
+	"rockbuild/orchestrator/debugger"
 	"rockbuild/orchestrator/event"
 	"rockbuild/orchestrator/layout"
 	"rockbuild/orchestrator/local"
@@ -16,6 +18,8 @@ import (
 	"rockbuild/orchestrator/ship"
 	"rockbuild/orchestrator/suite"
 	"rockbuild/recipes"
+	"rockbuild/recipes/source"
+	"rockbuild/stage/cache"
 )
 
 // Options are the choices for one run. None of them changes what a node installs.
@@ -30,8 +34,8 @@ type Options struct {
 	Push        bool
 	// Slurm, unless nil, runs each node's steps as a job.
 	Slurm *SlurmOptions
-	// Targets limits nodes, by ID, to some of their build targets. Such a node gets no stage.
-	Targets map[string][]string
+	// Parts limit the work on some nodes, by ID. Such a node gets no stage.
+	Parts map[string]action.Part
 	// Settings are compared with the last run's, to tell the user what differs.
 	Settings map[string]string
 	// Cells says which roots belong to which cell, if the graph is a matrix.
@@ -79,7 +83,28 @@ func DistEnvironment(ctx context.Context, graph *recipes.Graph, m *machine.Machi
 	if err := e.locked(ctx, func() error { return e.execute(ctx) }); err != nil {
 		return nil, err
 	}
-	return local.DistEnvironment(actionsOf(e.roots)), nil
+	debuggers, err := prepareDebuggers(ctx, e)
+	return local.DistEnvironment(actionsOf(e.roots), debuggers), err
+}
+
+// Shell brings the dependencies of the one root up to date, and its source copy and configuration.
+func Shell(ctx context.Context, graph *recipes.Graph, m *machine.Machine, options Options) (*action.Shell, error) {
+	options.Parts = map[string]action.Part{graph.Roots[0]: {Until: event.Configure}}
+	e := newExecutor(graph, m, options)
+	if err := e.locked(ctx, func() error { return e.execute(ctx) }); err != nil {
+		return nil, err
+	}
+	shell := e.roots[0].shell
+	debuggers, err := prepareDebuggers(ctx, e)
+	shell.Env["PATH"] = debuggers + ":" + shell.Env["PATH"]
+	return shell, err
+}
+
+// prepareDebuggers returns a folder of scripts that start gdb with the places of the graph's sources. It downloads none.
+func prepareDebuggers(ctx context.Context, e *Executor) (string, error) {
+	sources := &source.Store{Dir: e.machine.Cache.Path(cache.Sources), MemoDir: e.machine.Cache.Path(cache.Memos), Offline: true}
+	dir := e.roots[0].Dir.State("debug")
+	return dir, debugger.Prepare(ctx, dir, e.options.BuildDir, actionsOf(e.tasks), sources)
 }
 
 // Package does what Run does. Then it makes the artifacts folder hold the
@@ -104,10 +129,16 @@ func Package(ctx context.Context, graph *recipes.Graph, m *machine.Machine, opti
 	return shipment, err
 }
 
-// RunTests does what Run does, and then tests each root that was built. It
-// returns a result for each root, in order, and ErrFailed if a node or a test failed.
-func RunTests(ctx context.Context, graph *recipes.Graph, m *machine.Machine, options Options, tests suite.Selection) (results []suite.Result, _ error) {
+// RunTests does what Run does, and then tests each root that was built. Of a root that is tested in part, it builds only what
+// those tests need. It returns a result for each root, in order, and ErrFailed if a node or a test failed.
+func RunTests(ctx context.Context, graph *recipes.Graph, m *machine.Machine, options Options, tests map[string]suite.Selection) (results []suite.Result, _ error) {
 	e := newExecutor(graph, m, options)
+	for _, t := range e.roots {
+		isNeeded := slices.ContainsFunc(e.tasks, func(other *task) bool { return slices.Contains(other.deps, t) })
+		if chosen := tests[t.Node.ID]; chosen.IsPartial() && !isNeeded && !t.Node.Test.FromDist && options.Slurm == nil {
+			t.part.Tests = &chosen
+		}
+	}
 	e.afterwards = func(failed bool) error {
 		results = testRoots(ctx, e, tests, !failed || options.KeepGoing)
 		if slices.ContainsFunc(results, func(result suite.Result) bool { return result.Outcome == suite.Failed }) {
@@ -119,13 +150,13 @@ func RunTests(ctx context.Context, graph *recipes.Graph, m *machine.Machine, opt
 	return results, err
 }
 
-func testRoots(ctx context.Context, e *Executor, tests suite.Selection, proceed bool) []suite.Result {
+func testRoots(ctx context.Context, e *Executor, tests map[string]suite.Selection, proceed bool) []suite.Result {
 	results := make([]suite.Result, len(e.roots))
 	var gpu sync.Mutex // suites that share a GPU would starve each other of its memory
 	var group sync.WaitGroup
 	for i, t := range e.roots {
 		switch {
-		case !proceed || !t.state.HasStage():
+		case !proceed || !t.state.HasStage() && t.state != event.Partial:
 			results[i] = suite.Whole(t.Node, suite.Failed, "the build failed")
 			results[i].Outcome = suite.NotBuilt
 		case t.IsPrebuilt():
@@ -136,7 +167,7 @@ func testRoots(ctx context.Context, e *Executor, tests suite.Selection, proceed 
 					gpu.Lock()
 					defer gpu.Unlock()
 				}
-				results[i] = e.runner.Test(ctx, t.Action, tests)
+				results[i] = e.runner.Test(ctx, t.Action, tests[t.Node.ID])
 			})
 		}
 	}

@@ -92,9 +92,9 @@ func (e *Executor) update(ctx context.Context, t *task, start *time.Time) error 
 
 // build has the runner run a task's steps, and makes the stage of what they install.
 func (e *Executor) build(ctx context.Context, t *task, start *time.Time) error {
-	targets := e.options.Targets[t.Node.ID]
-	outcome, err := e.runner.Build(ctx, action.Order{Action: t.Action, Reasons: t.reasons.Texts, Priority: t.priority, Targets: targets, Standing: t.standing})
-	if !outcome.Start.IsZero() {
+	order := action.Order{Action: t.Action, Reasons: t.reasonsForSteps(), Priority: t.priority, Part: t.part, Standing: t.standing}
+	outcome, err := e.runner.Build(ctx, order)
+	if t.shell = outcome.Shell; !outcome.Start.IsZero() {
 		*start = outcome.Start
 	}
 	if err == nil && outcome.Result == nil && t.Result == nil {

@@ -20,6 +20,7 @@ import (
 	"rockbuild/internal/facts"
 	"rockbuild/internal/fsx"
 	"rockbuild/orchestrator/action"
+	"rockbuild/orchestrator/compiledb"
 	"rockbuild/orchestrator/event"
 	"rockbuild/orchestrator/layout"
 	"rockbuild/orchestrator/local"
@@ -68,6 +69,9 @@ func newExecutor(graph *recipes.Graph, m *machine.Machine, options Options) *Exe
 		store: &store.Store{Cache: m.Cache, Off: options.NoCache}, bookkeeping: make(chan struct{}, 2*runtime.GOMAXPROCS(0)),
 	}
 	e.tasks, e.roots = newTasks(graph, options.BuildDir)
+	for _, t := range e.tasks {
+		t.part = options.Parts[t.Node.ID]
+	}
 	e.sources = &source.Store{
 		Dir: m.Cache.Path(cache.Sources), MemoDir: m.Cache.Path(cache.Memos), Offline: options.Offline, Hold: m.Cache.Hold,
 		Progress: func(p source.Progress) {
@@ -138,7 +142,7 @@ func (e *Executor) locked(ctx context.Context, work func() error) error {
 	defer e.store.Prune(e.options.CacheLimit)
 	defer e.events.Close()
 	defer e.runner.Close()
-	if err := work(); err != nil || len(e.options.Targets) > 0 {
+	if err := work(); err != nil || slices.ContainsFunc(e.tasks, func(t *task) bool { return !t.part.IsWhole() }) {
 		return err
 	}
 	return os.RemoveAll(dir.State(attemptName))
@@ -199,32 +203,24 @@ func (e *Executor) execute(ctx context.Context) error {
 	if e.afterwards != nil && ctx.Err() == nil && (err == nil || failed.Load()) {
 		err = cmp.Or(e.afterwards(failed.Load()), err)
 	}
-	e.mergeCompileCommands(ctx)
+	e.mergeCompileCommands()
 	e.events.Emit(event.Event{Kind: event.RunFinished, Seconds: time.Since(start).Seconds()})
 	return cmp.Or(ctx.Err(), err)
 }
 
-// mergeCompileCommands costs one stat after a run that has run no step. It never fails a run.
-func (e *Executor) mergeCompileCommands(ctx context.Context) {
-	ranSteps := func(t *task) bool {
-		return t.state != event.Current && t.state != event.Cached && t.state != event.Skipped
-	}
-	if e.afterwards == nil && !slices.ContainsFunc(e.tasks, ranSteps) && layout.HasCompileCommands(e.options.BuildDir) {
-		return
-	}
-	var ids []string
+// mergeCompileCommands lists the commands of each task's result, or of its tree if that is what the user works in. It never fails a run.
+func (e *Executor) mergeCompileCommands() {
+	var parts []compiledb.Part
 	for _, t := range e.tasks {
-		ids = append(ids, t.Node.ID)
-	}
-	err := layout.MergeCompileCommands(e.options.BuildDir, ids, func(id string) string {
-		i := slices.Index(ids, id)
-		if i < 0 || e.tasks[i].SourceFiles == nil || e.tasks[i].IsPrebuilt() {
-			return ""
+		part := compiledb.Part{ID: t.Node.ID, Origin: t.Origin, Variants: t.Variants()}
+		if t.state.HasStage() && t.part.IsWhole() {
+			part.Commands = t.Result.CompileCommands
+		} else {
+			part.Commands = compiledb.OfTree(t.Dir)
 		}
-		opened, _ := e.sources.Open(ctx, e.tasks[i].Node.Source)
-		return opened.Origin
-	})
-	if err != nil {
+		parts = append(parts, part)
+	}
+	if err := compiledb.Merge(e.options.BuildDir, parts, e.machine.Cache); err != nil {
 		e.events.Warner("")("compile_commands.json is not merged: " + err.Error())
 	}
 }

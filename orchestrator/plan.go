@@ -86,7 +86,7 @@ func (e *Executor) assess(ctx context.Context, t *task) {
 }
 
 func (e *Executor) mayBuild(t *task) bool {
-	return !t.IsPrebuilt() && (t.Result == nil || len(e.options.Targets[t.Node.ID]) > 0)
+	return !t.IsPrebuilt() && (t.Result == nil || !t.part.IsWhole())
 }
 
 // fetchSources gets the sources of the wanted tasks. One that cannot be had, or that the runner refuses, becomes its task's obstacle.
@@ -138,6 +138,7 @@ func (e *Executor) planned() []event.Planned {
 	for i, t := range e.tasks {
 		planned[i] = event.Planned{
 			Node: t.Node.ID, Version: t.Node.Version, Deps: t.Node.Deps(), State: t.state, Reasons: t.reasons.Texts, ReadBy: t.reasons.ReadBy,
+			GPUTargets: t.Node.GPUTargets, Prebuilt: t.IsPrebuilt(),
 		}
 		if t.Inputs != nil {
 			planned[i].Key = t.Inputs.Key().String()

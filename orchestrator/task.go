@@ -18,6 +18,8 @@ type task struct {
 	*action.Action
 	deps   []*task
 	isRoot bool
+	part   action.Part // of its work that is wanted
+	shell  *action.Shell
 
 	state   event.State // set only by become
 	reasons action.Reasons
@@ -89,12 +91,16 @@ func (t *task) depsWhere(test func(*task) bool) (ids []string) {
 
 // explain says why a task's stage is not right as it is.
 func (t *task) explain(verdict action.Verdict) (reasons action.Reasons) {
-	if t.last != nil {
+	if t.IsPrebuilt() && (t.last == nil || action.Value(t.last.Inputs, action.Setting, action.PrebuiltInput) == "") {
+		return action.Because("it is given as prebuilt, in " + t.Origin)
+	} else if t.last != nil {
 		if reasons = action.Explain(t.Action, t.last, t.Inputs, verdict); len(reasons.Texts) == 0 {
 			return action.Because(action.DescribeStageDamage(t.Action, t.last))
 		}
 	}
-	if step, unfinished := local.Unfinished(t.Action); unfinished {
+	if step, unfinished := local.Unfinished(t.Action); unfinished && step == "" {
+		reasons.Texts = append(reasons.Texts, "only a part of it was built")
+	} else if unfinished {
 		reasons.Texts = slices.Insert(reasons.Texts, 0, fmt.Sprintf("its %s step did not finish", step))
 	} else if t.last == nil {
 		return t.whyNoResult()
@@ -102,9 +108,24 @@ func (t *task) explain(verdict action.Verdict) (reasons action.Reasons) {
 	return reasons
 }
 
+// reasonsForSteps puts first what was edited since the last step. After a partial build, the last result is older than that.
+func (t *task) reasonsForSteps() []string {
+	if t.part.IsWhole() {
+		return t.reasons.Texts
+	}
+	edits := action.EditsSinceLastStep(t.Action).Texts
+	older := slices.DeleteFunc(slices.Clone(t.reasons.Texts), func(text string) bool { return slices.Contains(edits, text) })
+	if len(edits)+len(older) == 0 {
+		return []string{"its build tree is needed"}
+	}
+	return append(edits, older...)
+}
+
 func (t *task) whyNoResult() action.Reasons {
 	if t.isOutdated {
 		return action.Because("its result is from a release of rockbuild that did not observe builds")
+	} else if edits := action.EditsSinceLastStep(t.Action); len(edits.Texts) > 0 {
+		return edits
 	}
 	return action.Because("not built here before")
 }

@@ -3,6 +3,7 @@ package recipes
 import (
 	"errors"
 	"fmt"
+	"maps"
 	"strings"
 )
 
@@ -105,4 +106,30 @@ func (d define) render(system System) string {
 		}
 	}
 	return strings.Join(words, separator)
+}
+
+// untyped drops the type from a name such as FAST:BOOL.
+func untyped(name string) string {
+	for _, suffix := range []string{":BOOL", ":STRING", ":PATH", ":FILEPATH", ":INTERNAL"} {
+		name = strings.TrimSuffix(name, suffix)
+	}
+	return name
+}
+
+// overrideDefines lays later over base, and changes neither.
+func overrideDefines(base, later map[string]define) map[string]define {
+	if len(later) == 0 {
+		return base
+	}
+	all := maps.Clone(later)
+	replaced := map[string]bool{}
+	for name := range later {
+		replaced[untyped(name)] = true
+	}
+	for name, value := range base {
+		if !replaced[untyped(name)] {
+			all[name] = value
+		}
+	}
+	return all
 }

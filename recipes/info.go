@@ -3,6 +3,7 @@ package recipes
 import (
 	"cmp"
 	"maps"
+	"slices"
 	"strings"
 )
 
@@ -84,4 +85,9 @@ func (f *File) Provider(name string) string {
 		}
 	}
 	return ""
+}
+
+// Provided lists the packages that a recipe provides in some release.
+func (f *File) Provided(recipe string) []string {
+	return slices.DeleteFunc(sortedKeys(f.providers), func(name string) bool { return f.providers[name] != recipe })
 }

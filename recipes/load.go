@@ -34,9 +34,12 @@ type loader struct {
 }
 
 // Load reads the recipe file at path, or the catalogue if path is empty.
-func Load(path string, catalogue fs.FS) (*File, error) {
+func Load(path string, catalogue fs.FS) (*File, error) { return LoadWith(nil, path, catalogue) }
+
+// LoadWith is Load with another way to read the user's files, such as from a git revision.
+func LoadWith(readFile func(path string) ([]byte, error), path string, catalogue fs.FS) (*File, error) {
 	l := newLoader(catalogue)
-	main := origin{path: path}
+	main := origin{path: path, readFile: readFile}
 	if path == "" {
 		main = l.catalogueRoot()
 	}
@@ -59,7 +62,7 @@ func newLoader(catalogue fs.FS) *loader {
 	}}
 }
 
-func (l *loader) catalogueRoot() origin { return origin{l.catalogue, "recipes.toml"} }
+func (l *loader) catalogueRoot() origin { return origin{embedded: l.catalogue, path: "recipes.toml"} }
 
 func (l *loader) finish(main origin, doc *document) (*File, error) {
 	// With a file unread, its recipes would all be reported as missing.

@@ -19,6 +19,8 @@ const builtinPrefix = "builtin:"
 type origin struct {
 	embedded fs.FS // nil for a file on disk
 	path     string
+	// readFile, unless nil, stands in for the disk.
+	readFile func(path string) ([]byte, error)
 }
 
 func (o origin) String() string {
@@ -33,7 +35,7 @@ func (o origin) sibling(name string) origin {
 	if !filepath.IsAbs(name) {
 		name = filepath.Join(filepath.Dir(o.path), name)
 	}
-	return origin{o.embedded, name}
+	return origin{o.embedded, name, o.readFile}
 }
 
 // absolute resolves a path that is written in o.
@@ -62,6 +64,8 @@ func (o origin) identity() string {
 func (o origin) read() (data []byte, err error) {
 	if o.embedded != nil {
 		return fs.ReadFile(o.embedded, o.path)
+	} else if o.readFile != nil {
+		return o.readFile(o.path)
 	}
 	info, err := os.Stat(o.path)
 	switch {

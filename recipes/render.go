@@ -21,7 +21,7 @@ func (r *resolver) node(v *variant) *Node {
 		ID: recipe.Name, Name: recipe.Name, Version: v.version, At: recipe.At, Options: maps.Clone(v.options),
 		Description: recipe.Description, Homepage: recipe.Homepage, License: v.License,
 		Prebuilt: r.prebuiltOf(v), BuildDeps: r.ids(build), RuntimeDeps: r.ids(run), Provides: refNames(v.Provides),
-		System: cmp.Or(v.System, CMake), BuildType: cmp.Or(v.BuildType, r.settings.BuildType),
+		System: cmp.Or(v.System, CMake), BuildType: cmp.Or(r.settings.BuildTypes[strings.ToLower(recipe.Name)], v.BuildType, r.settings.BuildType),
 		Toolchain:  Toolchain{Name: hostKind, Kind: hostKind},
 		Test:       Test{v.Test.Command, isTrue(v.Test.FromDist), isTrue(v.Test.NeedsGPU), duration(v.Test.Timeout)},
 		Components: v.Components, GPUTargets: v.targets, PartialGPUCode: sortedSet(v.GPU.Partial),
@@ -44,7 +44,7 @@ func (r *resolver) node(v *variant) *Node {
 	}
 	n.SystemPackages, n.AbsentPackages = sortedSet(v.SystemPackages), sortedSet(v.AbsentPackages)
 	n.Defines = make(map[string]string, len(v.Defines))
-	for name, value := range r.cell.defines(v) {
+	for name, value := range overrideDefines(r.cell.defines(v), r.definesFromSettings(recipe)) {
 		value = value.forTargets(v.targets)
 		if n.Defines[name] = value.render(n.System); n.System == Meson && strings.HasSuffix(name, "_args") {
 			n.Defines[name] = value.render(Make) // Meson splits these at spaces, since flags hold commas
@@ -68,6 +68,19 @@ func (r *resolver) node(v *variant) *Node {
 		CPUs: v.Resources.CPUs, Memory: size(v.Resources.Memory), Time: duration(v.Resources.Time),
 	}
 	return n
+}
+
+func (r *resolver) definesFromSettings(recipe *Recipe) map[string]define {
+	defines := r.settings.Defines[strings.ToLower(recipe.Name)]
+	if r.asked[recipe] {
+		defines = overrideDefines(defines, r.settings.Defines[""])
+	}
+	for name := range defines {
+		if untyped(name) == "CMAKE_BUILD_TYPE" { // the install step and the tests would go by another
+			r.problems.add(Position{}, "CMAKE_BUILD_TYPE is defined for %s. Give --build-type %[1]s=TYPE, or set build_types.%[1]s.", recipe.Name)
+		}
+	}
+	return defines
 }
 
 // size reads what Load has checked.

@@ -31,6 +31,7 @@ type resolver struct {
 	problems Problems
 	cell     Cell // zero outside a matrix
 
+	asked          map[*Recipe]bool
 	chosen         map[*Recipe]*choice
 	sources        map[*Recipe]string // by owner
 	bootstrap      map[*Recipe]bool   // what a substitute toolchain is built from
@@ -53,7 +54,7 @@ func (f *File) Resolve(names []string, s Settings, m Machine) (*Graph, error) {
 func (f *File) newResolver(s Settings, m Machine) *resolver {
 	return &resolver{
 		File: f, settings: s.folded(), machine: m,
-		chosen: map[*Recipe]*choice{}, sources: map[*Recipe]string{}, bootstrap: map[*Recipe]bool{},
+		asked: map[*Recipe]bool{}, chosen: map[*Recipe]*choice{}, sources: map[*Recipe]string{}, bootstrap: map[*Recipe]bool{},
 		tools: map[[2]string]toolAnswer{}, checkedTargets: map[[2]string]bool{}, nativeTargets: map[string][]string{},
 	}
 }
@@ -61,10 +62,9 @@ func (f *File) newResolver(s Settings, m Machine) *resolver {
 func (r *resolver) resolve(names []string) *Graph {
 	graph := &Graph{Providers: r.providers}
 	var roots []*Recipe
-	asked := map[*Recipe]bool{}
 	for _, name := range names {
-		if root := r.require(ref{Name: name}, "you asked for", &r.problems); root != nil && !asked[root] {
-			asked[root], roots, graph.Roots = true, append(roots, root), append(graph.Roots, root.Name)
+		if root := r.require(ref{Name: name}, "you asked for", &r.problems); root != nil && !r.asked[root] {
+			r.asked[root], roots, graph.Roots = true, append(roots, root), append(graph.Roots, root.Name)
 		}
 	}
 	// The order of the arguments must not change the releases.
@@ -98,6 +98,11 @@ func (r *resolver) readSettings() bool {
 	var err error
 	if s.BuildType, err = (origin{}).check("build type", cmp.Or(s.BuildType, "Release")); err != nil {
 		r.problems.add(Position{}, "the build type %v.", err)
+	}
+	for name, buildType := range s.BuildTypes {
+		if s.BuildTypes[name], err = (origin{}).check("build type", buildType); err != nil {
+			r.problems.add(Position{}, "the build type of %s %v.", name, err)
+		}
 	}
 	if s.Generator, err = (origin{}).check("generator", cmp.Or(s.Generator, string(Ninja))); err != nil {
 		r.problems.add(Position{}, "the generator %v.", err)

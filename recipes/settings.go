@@ -2,9 +2,12 @@ package recipes
 
 import (
 	"errors"
+	"fmt"
 	"io/fs"
 	"os"
 	"strings"
+
+	"rockbuild/internal/secret"
 )
 
 // Settings are the choices of one run: [settings], a profile, or their overrides.
@@ -33,6 +36,10 @@ type Settings struct {
 	Prebuilt   map[string]string `toml:"prebuilt" is:"path"` // recipe -> absolute path of an installed tree
 	Toolchains map[string]string `toml:"toolchains"`         // toolchain -> the one to use in its place
 
+	BuildTypes map[string]string `toml:"build_types" is:"build type"` // by recipe
+	// Defines are by recipe. Those of the name "" are for the recipes that are asked for.
+	Defines map[string]map[string]define `toml:"defines" keys:"define"`
+
 	Slurm Slurm `toml:"slurm"`
 }
 
@@ -54,12 +61,50 @@ func (s Settings) Override(over Settings) Settings {
 			delete(s.Options, key)
 		}
 	}
+	for recipe, later := range over.Defines {
+		over.Defines[recipe] = overrideDefines(s.Defines[recipe], later)
+	}
 	merge(&s, &over, false)
+	return s
+}
+
+// Define sets a define from the text [NAME:]KEY=VALUE. As for CMake, KEY may end in a type, such as :BOOL.
+func (s *Settings) Define(text string) error {
+	key, value, hasValue := strings.Cut(text, "=")
+	recipe, name, isNamed := strings.Cut(key, ":")
+	if !isNamed || untyped(key) == recipe {
+		recipe, name = "", key
+	}
+	if _, err := (origin{}).check("define", name); err != nil || !hasValue || strings.HasPrefix(key, ":") {
+		return fmt.Errorf("-D takes KEY=VALUE or NAME:KEY=VALUE, not %q", secret.NewAddress(text))
+	}
+	*s = s.Override(Settings{Defines: map[string]map[string]define{recipe: {name: {items: []any{value}}}}})
+	return nil
+}
+
+// DefineTexts returns each define's value, by [NAME:]KEY.
+func (s Settings) DefineTexts() map[string]string {
+	texts := map[string]string{}
+	for recipe, defines := range s.Defines {
+		for name, value := range defines {
+			texts[strings.TrimPrefix(recipe+":"+name, ":")] = value.render(CMake)
+		}
+	}
+	return texts
+}
+
+// TestsOn returns the settings that turn on the option "test" of those of some recipes that have it.
+func (f *File) TestsOn(names []string) Settings {
+	s := Settings{Options: map[string]bool{}}
+	for _, key := range f.optionKeys("test", names) {
+		s.Options[key] = true
+	}
 	return s
 }
 
 func (s Settings) folded() Settings {
 	s.Options, s.Pins, s.Sources, s.Prebuilt = foldKeys(s.Options), foldKeys(s.Pins), foldKeys(s.Sources), foldKeys(s.Prebuilt)
+	s.BuildTypes, s.Defines = foldKeys(s.BuildTypes), foldKeys(s.Defines)
 	return s
 }
 
@@ -110,6 +155,14 @@ func (f *File) checkSettings(s Settings, at Position, problems *Problems) {
 	}
 	for name := range s.Prebuilt {
 		f.require(ref{name, at}, "a prebuilt tree is given for", problems)
+	}
+	for name := range s.BuildTypes {
+		f.require(ref{name, at}, "a build type is given for", problems)
+	}
+	for name := range s.Defines {
+		if name != "" {
+			f.require(ref{name, at}, "a define is given for", problems)
+		}
 	}
 	for name, pin := range s.Pins {
 		if r := f.require(ref{name, at}, "a release is pinned for", problems); r != nil && !r.hasVersion(pin) {

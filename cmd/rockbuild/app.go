@@ -42,8 +42,10 @@ type app struct {
 	file     *recipes.File
 	filePath string // empty for the built-in catalogue
 	settings recipes.Settings
-	buildDir layout.Dir
-	machine  *machine.Machine
+	// local is from recipes.local.toml, and typed from variables and flags.
+	local, typed recipes.Settings
+	buildDir     layout.Dir
+	machine      *machine.Machine
 
 	display output.Display // set by withOutput
 }
@@ -66,20 +68,34 @@ func (a *app) open() (err error) {
 	if err := errors.Join(localErr, variablesErr, givenErr); err != nil {
 		return usageError{err}
 	}
-	a.settings = a.file.Settings
-	if name := cmp.Or(given.Profile, variables.Profile, local.Profile, a.settings.Profile); name != "" {
-		profile, err := a.file.Profile(name)
-		if err != nil {
-			return usageError{err}
-		}
-		a.settings = a.settings.Override(profile)
+	a.local, a.typed = local, variables.Override(given)
+	if a.settings, err = a.settingsOf(a.file); err != nil {
+		return usageError{err}
 	}
-	a.settings = a.settings.Override(local).Override(variables).Override(given)
 	if a.buildDir, err = layout.Resolve(cmp.Or(a.settings.BuildDir, filepath.Join(home, "build"))); err != nil {
 		return usageError{err}
 	}
 	a.machine = machine.Open(cache.Open(cmp.Or(a.settings.CacheDir, a.defaultCacheDir()), ""))
 	return nil
+}
+
+// settingsOf lays the profile and the user's own choices over a file's settings.
+func (a *app) settingsOf(file *recipes.File) (recipes.Settings, error) {
+	settings := file.Settings
+	if name := cmp.Or(a.typed.Profile, a.local.Profile, settings.Profile); name != "" {
+		profile, err := file.Profile(name)
+		if err != nil {
+			return settings, err
+		}
+		settings = settings.Override(profile)
+	}
+	return settings.Override(a.local).Override(a.typed), nil
+}
+
+// turnTestsOn turns on the option "test" of some recipes, unless a flag or a variable says otherwise.
+func (a *app) turnTestsOn(names []string) {
+	a.typed = a.file.TestsOn(names).Override(a.typed)
+	a.settings = a.settings.Override(a.typed)
 }
 
 func (a *app) close() {
@@ -109,15 +125,22 @@ func (a *app) defaultCacheDir() string {
 
 // resolve opens the recipe file and returns the graph of the named recipes, or of the default ones.
 func (a *app) resolve(names []string) (*recipes.Graph, error) {
-	if err := a.open(); err != nil {
+	names, err := a.openFor(names)
+	if err != nil {
 		return nil, err
 	}
-	if len(names) == 0 {
-		if names = a.defaultNames(); len(names) == 0 {
-			return nil, usagef("Name a recipe, as in `rockbuild run hiprand_tests`. These are known:\n  %s", strings.Join(a.file.Names(), "\n  "))
-		}
-	}
 	return a.file.Resolve(names, a.settings, a.machine)
+}
+
+// openFor opens the recipe file, and returns names, or else the default ones.
+func (a *app) openFor(names []string) ([]string, error) {
+	if err := a.open(); err != nil || len(names) > 0 {
+		return names, err
+	}
+	if names = a.defaultNames(); len(names) == 0 {
+		return nil, usagef("Name a recipe, as in `rockbuild run hiprand_tests`. These are known:\n  %s", strings.Join(a.file.Names(), "\n  "))
+	}
+	return names, nil
 }
 
 func (a *app) defaultNames() []string {
@@ -163,7 +186,10 @@ func describeSettings(s recipes.Settings) map[string]string {
 		"--build-type": s.BuildType, "--generator": s.Generator, "--profile": s.Profile,
 		"--gpu-targets": strings.Join(s.GPUTargets, ","), "--cache-dir": s.CacheDir,
 	}
-	for flag, table := range map[string]map[string]string{"--source": s.Sources, "--prebuilt": s.Prebuilt, "--pin": s.Pins, "--toolchain": s.Toolchains} {
+	for flag, table := range map[string]map[string]string{
+		"--source": s.Sources, "--prebuilt": s.Prebuilt, "--pin": s.Pins, "--toolchain": s.Toolchains,
+		"--build-type": s.BuildTypes, "-D": s.DefineTexts(),
+	} {
 		for name, value := range table {
 			described[flag+" "+name] = value
 		}

@@ -26,28 +26,35 @@ func (a *app) envCommand() *cobra.Command {
   rockbuild env hiprand -- cmake -S app -B app/build`,
 		ValidArgsFunction: a.completeRecipes,
 		RunE: func(command *cobra.Command, args []string) error {
-			dash := command.ArgsLenAtDash()
-			if dash == len(args) {
+			if command.ArgsLenAtDash() == len(args) {
 				return usagef("Give a command after --, as in `rockbuild env hiprand -- sh`")
-			} else if dash < 0 {
-				dash = len(args)
 			}
-			return a.env(command.Context(), args[:dash], args[dash:])
+			names, program := splitAtDash(command, args)
+			return a.env(command.Context(), names, program)
 		},
 	}
 }
 
 func (a *app) env(ctx context.Context, names, command []string) error {
-	umask := syscall.Umask(0o077)
-	syscall.Umask(umask)
-	env, err := a.distEnvironment(ctx, names)
+	graph, err := a.resolve(names)
+	if err != nil {
+		return err
+	}
+	var env local.Environment
+	err = a.quietly(func(options orchestrator.Options) (err error) {
+		env, err = orchestrator.DistEnvironment(ctx, graph, a.machine, options)
+		return err
+	})
 	switch {
 	case err != nil:
 		return err
 	case len(command) > 0:
-		a.close()
-		syscall.Umask(umask)
-		return becomeCommand(command, env)
+		for _, variable := range os.Environ() {
+			if name, value, _ := strings.Cut(variable, "="); env[name] == "" {
+				env[name] = value
+			}
+		}
+		return a.becomeCommand(command, env)
 	case a.flags.json:
 		return printJSON(env)
 	}
@@ -57,18 +64,17 @@ func (a *app) env(ctx context.Context, names, command []string) error {
 	return nil
 }
 
-// distEnvironment leaves standard output alone, and says nothing at all if the dists are up to date.
-func (a *app) distEnvironment(ctx context.Context, names []string) (local.Environment, error) {
-	graph, err := a.resolve(names)
-	if err != nil {
-		return nil, err
-	}
+// quietly calls work with options whose events go to standard error, unless all nodes are up to date. It leaves the umask as it was.
+func (a *app) quietly(work func(orchestrator.Options) error) error {
+	umask := syscall.Umask(0o077)
+	syscall.Umask(umask)
+	defer syscall.Umask(umask)
 	options, err := a.options()
 	if err != nil {
-		return nil, err
+		return err
 	}
 	if err := a.prepareToWrite(); err != nil {
-		return nil, err
+		return err
 	}
 	display, idle := output.New(os.Stderr, os.Stderr, output.Options{}), false
 	defer display.Close()
@@ -76,20 +82,16 @@ func (a *app) distEnvironment(ctx context.Context, names []string) (local.Enviro
 		if ev.Kind == event.RunStarted {
 			idle = !slices.ContainsFunc(ev.Nodes, func(node event.Planned) bool { return node.State != event.Current })
 		}
-		if !idle || ev.Failure != nil {
+		if !idle || ev.Failure != nil || ev.Kind == event.Warning {
 			display.Show(ev)
 		}
 	}
-	return orchestrator.DistEnvironment(ctx, graph, a.machine, options)
+	return work(options)
 }
 
 // becomeCommand replaces this process, so that the command gets the terminal and the signals, and gives the exit code.
-func becomeCommand(command []string, env local.Environment) error {
-	for _, variable := range os.Environ() {
-		if name, value, _ := strings.Cut(variable, "="); env[name] == "" {
-			env[name] = value
-		}
-	}
+func (a *app) becomeCommand(command []string, env local.Environment) error {
+	a.close()
 	program, err := env.LookPath(command[0], absolute("."))
 	if err != nil {
 		return usagef("%q is no program in the dist or on PATH", command[0])

@@ -24,7 +24,7 @@ func (a *app) explainCommand() *cobra.Command {
 		Example:           "  rockbuild explain hiprand",
 		ValidArgsFunction: a.completeRecipes,
 		RunE: func(command *cobra.Command, names []string) error {
-			planned, err := a.plan(command.Context(), names)
+			planned, err := a.plan(command.Context(), names, "")
 			var explanations []explanation
 			for _, node := range planned {
 				last := action.LastReasons(a.buildDir.Node(node.Node))
@@ -49,7 +49,9 @@ func (e explanation) String() string {
 		event.Stale:   "will be built:",
 		event.Pending: "may be built:",
 	}[e.State]+"\n"
-	if e.State == event.Current {
+	if e.Prebuilt && e.State == event.Cached {
+		text = e.Node + " will be copied from its prebuilt tree:\n"
+	} else if e.State == event.Current {
 		reasons, readBy = e.LastReasons, e.LastReadBy
 	}
 	for _, reason := range reasons {

@@ -6,6 +6,8 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/kballard/go-shellquote"
+	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
 	"rockbuild/internal/secret"
@@ -20,6 +22,7 @@ type flags struct {
 	settings                                     recipes.Settings
 	keepGoing, offline, push, trustUnobserved    bool
 	sources, prebuilt, options, pins, toolchains []string
+	buildTypes, defines                          []string
 }
 
 func (f *flags) register(set *pflag.FlagSet) {
@@ -42,7 +45,8 @@ func (f *flags) register(set *pflag.FlagSet) {
 	set.BoolVar(&f.offline, "offline", false, "download nothing")
 	set.BoolVar(&f.trustUnobserved, "trust-unobserved", false, "where ptrace is forbidden, reuse and share results all the same; they may be stale")
 	set.StringSliceVar(&s.GPUTargets, "gpu-targets", nil, "GPU `targets` or families, separated by commas; native for this machine's")
-	set.StringVar(&s.BuildType, "build-type", "", "`type`: Release (default), Debug, RelWithDebInfo or MinSizeRel")
+	set.StringSliceVar(&f.buildTypes, "build-type", nil, "`[NAME=]TYPE`: Release (default), Debug, RelWithDebInfo or MinSizeRel, for all recipes or for one")
+	set.StringArrayVarP(&f.defines, "define", "D", nil, "`[NAME:]KEY=VALUE`: a define for one recipe, or for those that you name")
 	set.StringVar(&s.Generator, "generator", "", "CMake `generator`: Ninja (default), Ninja Multi-Config or Unix Makefiles")
 	set.StringVar(&s.Profile, "profile", "", "use the settings of [profiles.`NAME`]")
 	set.StringArrayVar(&f.sources, "source", nil, "`NAME=PATH`: use this folder or archive as NAME's source")
@@ -61,7 +65,12 @@ func (a *app) readEnvironment(given *pflag.FlagSet) (err error) {
 	a.environment.VisitAll(func(flag *pflag.Flag) {
 		name := "ROCKBUILD_" + strings.ToUpper(strings.ReplaceAll(flag.Name, "-", "_"))
 		values := []string{os.Getenv(name)}
-		if flag.Value.Type() == "stringArray" {
+		if flag.Name == "define" { // its values hold colons
+			var splitErr error
+			if values, splitErr = shellquote.Split(values[0]); splitErr != nil {
+				err = usagef("%s takes words as a shell does: %v", name, splitErr)
+			}
+		} else if flag.Value.Type() == "stringArray" {
 			values = filepath.SplitList(values[0])
 		}
 		for _, value := range values {
@@ -121,6 +130,20 @@ func (f *flags) layer(set *pflag.FlagSet) (s recipes.Settings, err error) {
 	}
 	s.Sources, s.Prebuilt = pairs("source", f.sources, absolute), pairs("prebuilt", f.prebuilt, absolute)
 	s.Pins, s.Toolchains = pairs("pin", f.pins, strings.TrimSpace), pairs("toolchain", f.toolchains, strings.TrimSpace)
+	var ofOne []string
+	for _, item := range f.buildTypes {
+		if strings.Contains(item, "=") {
+			ofOne = append(ofOne, item)
+		} else {
+			s.BuildType = item
+		}
+	}
+	s.BuildTypes = pairs("build-type", ofOne, strings.TrimSpace)
+	for _, item := range f.defines {
+		if defineErr := s.Define(item); defineErr != nil {
+			err = usageError{defineErr}
+		}
+	}
 	s.Options = map[string]bool{}
 	for _, item := range f.options {
 		name, value, given := strings.Cut(item, "=")
@@ -142,4 +165,26 @@ func absolute(path string) string {
 	}
 	path, _ = filepath.Abs(path)
 	return path
+}
+
+// parseShard reads I/N. Its index counts from 0, and no text gives no shards.
+func parseShard(text string) (index, count int, _ error) {
+	if text == "" {
+		return 0, 0, nil
+	}
+	first, second, _ := strings.Cut(text, "/")
+	i, indexErr := strconv.ParseInt(first, 10, 32)
+	n, countErr := strconv.ParseInt(second, 10, 32)
+	if indexErr != nil || countErr != nil || i < 1 || i > n {
+		return 0, 0, usagef("--shard takes I/N with I from 1 to N, such as 2/4, not %q", text)
+	}
+	return int(i - 1), int(n), nil
+}
+
+// splitAtDash returns the arguments before and after "--".
+func splitAtDash(command *cobra.Command, args []string) (before, after []string) {
+	if dash := command.ArgsLenAtDash(); dash >= 0 {
+		return args[:dash], args[dash:]
+	}
+	return args, nil
 }

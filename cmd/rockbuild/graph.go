@@ -14,10 +14,12 @@ import (
 
 func (a *app) graphCommand() *cobra.Command {
 	var format string
+	var reverse bool
 	command := &cobra.Command{
 		Use:   "graph [NAME...]",
 		Short: "Show what depends on what",
 		Example: `  rockbuild graph hiprand_tests
+  rockbuild graph rocprim --reverse
   rockbuild graph hiprand_tests --format dot | dot -Tsvg >graph.svg`,
 		ValidArgsFunction: a.completeRecipes,
 		RunE: func(command *cobra.Command, names []string) error {
@@ -26,6 +28,9 @@ func (a *app) graphCommand() *cobra.Command {
 				return usagef("--format is text, dot or mermaid, not %q", format)
 			}
 			graph, err := a.resolve(names)
+			if err == nil && reverse {
+				graph, err = reversedGraph(a, graph, len(names) > 0)
+			}
 			if err != nil {
 				return err
 			} else if a.flags.json {
@@ -38,7 +43,24 @@ func (a *app) graphCommand() *cobra.Command {
 		},
 	}
 	command.Flags().StringVar(&format, "format", "text", "text, dot or mermaid")
+	command.Flags().BoolVar(&reverse, "reverse", false, "show the recipes that depend on these, in place of their dependencies")
 	return command
+}
+
+// reversedGraph returns a graph whose edges lead to dependents: to all of the file's for the roots that were named, or else within graph.
+func reversedGraph(a *app, graph *recipes.Graph, isNamed bool) (_ *recipes.Graph, err error) {
+	starts := graph.Roots
+	if !isNamed {
+		starts = nil
+		for _, node := range graph.Nodes {
+			if len(node.Deps()) == 0 {
+				starts = append(starts, node.ID)
+			}
+		}
+	} else if graph, err = a.file.Resolve(a.file.WithPossibleDependents(starts), a.settings, a.machine); err != nil {
+		return nil, err
+	}
+	return graph.Reversed(starts), nil
 }
 
 func graphJSON(graph *recipes.Graph) any {

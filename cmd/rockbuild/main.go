@@ -46,6 +46,13 @@ func main() {
 	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
 
 	app := &app{}
+	if len(os.Args) > 2 && os.Args[1] == toolFlag {
+		args, err := enterFromShell(os.Args[2:])
+		if err != nil {
+			os.Exit(report(ctx, err, true))
+		}
+		os.Args = append(os.Args[:1], args...)
+	}
 	err := app.rootCommand().ExecuteContext(ctx)
 	app.close()
 	os.Exit(report(ctx, err, app.started))
@@ -115,6 +122,7 @@ func (a *app) rootCommand() *cobra.Command {
 		a.packageCommand(),
 		a.reportCommand(),
 		a.envCommand(),
+		a.shellCommand(),
 		a.initCommand(),
 		a.doctorCommand(),
 		a.cleanCommand(),

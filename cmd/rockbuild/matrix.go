@@ -7,7 +7,6 @@ import (
 	"maps"
 	"os"
 	"slices"
-	"strconv"
 	"strings"
 	"time"
 
@@ -17,14 +16,13 @@ import (
 	"rockbuild/cmd/rockbuild/output"
 	"rockbuild/orchestrator"
 	"rockbuild/orchestrator/event"
-	"rockbuild/orchestrator/suite"
 	"rockbuild/recipes"
 	"rockbuild/toolchains"
 )
 
 type matrixOptions struct {
 	filter                  recipes.CellFilter
-	shard                   string
+	shard, since            string
 	list, skipMissing, test bool
 }
 
@@ -41,6 +39,9 @@ func (a *app) matrixCommand() *cobra.Command {
 		ValidArgsFunction: a.completeMatrices,
 		RunE: func(command *cobra.Command, args []string) error {
 			cells, err := a.selectCells(strings.Join(args, ""), o)
+			if err == nil {
+				cells, err = a.cellsSince(command.Context(), cells, strings.Join(args, ""), o.since)
+			}
 			if err != nil {
 				return err
 			} else if o.list {
@@ -54,6 +55,7 @@ func (a *app) matrixCommand() *cobra.Command {
 	set.StringSliceVar(&o.filter.Names, "cell", nil, "only the cells of this `name`, in which * stands for any text")
 	set.StringArrayVar(&o.filter.Values, "where", nil, "`AXIS=VALUE`: only the cells with this value, or with any that is given for the axis")
 	set.StringVar(&o.shard, "shard", "", "`I/N`: only the Ith of N equal parts, counting from 1")
+	addSinceFlag(command, &o.since)
 	set.BoolVar(&o.test, "test", false, "also run the tests of each cell that is built")
 	set.BoolVar(&o.skipMissing, "skip-missing", false, "leave out the cells whose compiler or CMake is not installed")
 	return command
@@ -78,13 +80,11 @@ func (a *app) selectCells(name string, o matrixOptions) ([]recipes.Cell, error) 
 	if err != nil || o.shard == "" {
 		return cells, err
 	}
-	first, second, _ := strings.Cut(o.shard, "/")
-	index, indexErr := strconv.ParseInt(first, 10, 32)
-	count, countErr := strconv.ParseInt(second, 10, 32)
-	if indexErr != nil || countErr != nil || index < 1 || index > count {
-		return nil, usagef("--shard takes I/N with I from 1 to N, such as 2/4, not %q", o.shard)
+	index, count, err := parseShard(o.shard)
+	if err != nil {
+		return nil, err
 	}
-	return recipes.Shard(cells, int(index-1), int(count)), nil
+	return recipes.Shard(cells, index, count), nil
 }
 
 func (a *app) listCells(cells []recipes.Cell) error {
@@ -125,7 +125,7 @@ func (a *app) runMatrix(ctx context.Context, cells []recipes.Cell, o matrixOptio
 		if options.KeepGoing = true; !o.test {
 			return orchestrator.Run(ctx, graph, a.machine, options)
 		}
-		_, err := a.runTests(ctx, graph, options, suite.Selection{})
+		_, err := a.runTests(ctx, graph, options, nil)
 		return err
 	})
 }

@@ -10,12 +10,14 @@ import (
 
 	"rockbuild/cmd/rockbuild/output"
 	"rockbuild/orchestrator"
+	"rockbuild/orchestrator/action"
 	"rockbuild/recipes"
 )
 
 type runOptions struct {
 	targets          []string
 	noCache, unsplit bool
+	since            string
 }
 
 func (a *app) runCommand() *cobra.Command {
@@ -29,6 +31,7 @@ func (a *app) runCommand() *cobra.Command {
 		RunE:              func(command *cobra.Command, names []string) error { return a.run(command.Context(), names, o) },
 	}
 	command.Flags().StringSliceVar(&o.targets, "target", nil, "`[NAME:]TARGET`: build only these targets of NAME, and do not install it")
+	addSinceFlag(command, &o.since)
 	command.Flags().BoolVar(&o.noCache, "no-cache", false, "neither use nor fill the caches of stages, objects and probes")
 	command.Flags().BoolVar(&o.unsplit, "no-split", false, "compile each HIP source with one command, for all GPU targets")
 	return command
@@ -43,11 +46,14 @@ func (a *app) run(ctx context.Context, names []string, o runOptions) error {
 	if err != nil {
 		return err
 	}
+	if graph, err = a.narrowSince(ctx, graph, o.since); err != nil {
+		return err
+	}
 	if len(targets) > 0 && a.settings.Executor == "slurm" {
 		return usagef("--target needs a build tree that lasts, and a Slurm job's does not. Add --executor local")
 	}
 	return a.withOutput(func(options orchestrator.Options) error {
-		options.Targets, options.NoCache, options.Unsplit = targets, o.noCache, o.unsplit
+		options.Parts, options.NoCache, options.Unsplit = partsOf(targets), o.noCache, o.unsplit
 		return orchestrator.Run(ctx, graph, a.machine, options)
 	})
 }
@@ -83,4 +89,12 @@ func targetsByNode(graph *recipes.Graph, list []string) (map[string][]string, er
 		targets[graph.Nodes[i].ID] = append(targets[graph.Nodes[i].ID], target)
 	}
 	return targets, nil
+}
+
+func partsOf(targets map[string][]string) map[string]action.Part {
+	parts := map[string]action.Part{}
+	for id, names := range targets {
+		parts[id] = action.Part{Targets: names}
+	}
+	return parts
 }

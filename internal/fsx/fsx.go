@@ -55,6 +55,14 @@ func Update(path string, data []byte) error {
 	return WriteFile(path, data)
 }
 
+// WriteScript is Update for a shell script of one line.
+func WriteScript(path, line string) error {
+	if err := Update(path, []byte("#!/bin/sh\n"+line+"\n")); err != nil {
+		return err
+	}
+	return os.Chmod(path, 0o755)
+}
+
 // WriteJSON is Write for a value.
 func WriteJSON(path string, value any) error {
 	return Write(path, func(w io.Writer) error { return json.NewEncoder(w).Encode(value) })

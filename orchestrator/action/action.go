@@ -11,7 +11,9 @@ import (
 	"rockbuild/internal/digest"
 	"rockbuild/internal/tree"
 	"rockbuild/orchestrator/buildsys"
+	"rockbuild/orchestrator/event"
 	"rockbuild/orchestrator/layout"
+	"rockbuild/orchestrator/suite"
 	"rockbuild/recipes"
 	"rockbuild/recipes/source"
 	"rockbuild/stage"
@@ -34,6 +36,7 @@ type Action struct {
 	Tools       map[string]*toolchains.Program
 	OwnInputs   cache.Inputs
 	SourceFiles tree.Manifest // of a local folder or a prebuilt tree
+	Origin      string        // the folder that has them
 
 	// Inputs are nil until the dependencies' outputs are known.
 	Inputs cache.Inputs
@@ -48,6 +51,8 @@ type Action struct {
 	// Layout and shape describe the stage, once it is published.
 	Layout func() *Layout
 	shape  func() digest.Digest
+	// InstalledFrom maps the files of the stage that are copies of SourceFiles to their absolute paths in Origin.
+	InstalledFrom func() map[string]string
 }
 
 // NewGraph returns an action for each node, in the graph's order.
@@ -92,6 +97,18 @@ func (a *Action) NeedsAtRunTime() []*Action {
 	return a.reach(func(a *Action) []*Action { return a.RuntimeDeps })
 }
 
+// Variants maps the names of the recipes that a matrix node sees, its own too, to their IDs. It is nil outside a matrix.
+func (a *Action) Variants() map[string]string {
+	if a.Node.ID == a.Node.Name {
+		return nil
+	}
+	ids := map[string]string{a.Node.Name: a.Node.ID}
+	for _, dep := range a.Visible() {
+		ids[dep.Node.Name] = dep.Node.ID
+	}
+	return ids
+}
+
 // InStage is the path of one of the stage's files.
 func (a *Action) InStage(entry tree.Entry) string { return a.Dir.Stage() + "/" + entry.Path }
 
@@ -132,6 +149,7 @@ func (a *Action) SetResult(result *cache.Result) {
 // Publish makes the stage, as it is now, the one that dependents see.
 func (a *Action) Publish() {
 	a.Layout = sync.OnceValue(func() *Layout { return LayoutOf(a.Dir.Stage(), a.Stage) })
+	a.InstalledFrom = sync.OnceValue(func() map[string]string { return Originals(a.Stage, a.SourceFiles, a.Origin) })
 	a.shape = sync.OnceValue(func() digest.Digest {
 		below, known := a.shapeBelow()
 		if !known || !a.StageHolds(a.Result) {
@@ -153,13 +171,25 @@ func (a *Action) shapeBelow() (_ digest.Digest, known bool) {
 	return digest.OfStrings(list...), true
 }
 
+// A Part limits an Order to some of the work, which gives no result. The zero value asks for all.
+type Part struct {
+	// Until, unless empty, is the last step to run.
+	Until event.Step
+	// Targets, if any, are all that is built.
+	Targets []string
+	// Tests, unless nil, limits the build to what they need.
+	Tests *suite.Selection
+}
+
+// IsWhole reports whether the node is to be installed.
+func (p Part) IsWhole() bool { return p.Until == "" && len(p.Targets) == 0 && p.Tests == nil }
+
 // An Order asks a runner for the steps of an action.
 type Order struct {
 	*Action
 	Reasons  []string
 	Priority int64
-	// Targets, if any, are all that is built. There is no result then.
-	Targets []string
+	Part
 	// Standing are results that serve if configure generates what it did for them.
 	Standing []*cache.Result
 }
@@ -175,6 +205,14 @@ type Outcome struct {
 	// Host names the machine that built it, if that is another.
 	Host  string
 	Start time.Time // when it got its turn
+	// Shell is set if the order ended with configure.
+	Shell *Shell
+}
+
+// A Shell is where, and with which variables, a person can work in a build tree.
+type Shell struct {
+	Dir string
+	Env map[string]string
 }
 
 // Sources is what a run needs of a source.Store.

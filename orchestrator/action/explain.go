@@ -115,6 +115,10 @@ func Explain(a *Action, last *cache.Result, inputs cache.Inputs, verdict Verdict
 	for _, change := range verdict.Host {
 		r.add(DescribeHostChange(change), usedBy(change))
 	}
+	return r.shortened()
+}
+
+func (r Reasons) shortened() Reasons {
 	if more := len(r.Texts) - mostReasons; more > 0 {
 		r.Texts = append(r.Texts[:mostReasons], fmt.Sprintf("and %d more", more))
 	}
@@ -171,6 +175,16 @@ func (r *Reasons) addSource(a *Action, old string, verdict Verdict) {
 			r.add(change.Path()+" "+change.Verb(), "")
 		}
 	}
+}
+
+// EditsSinceLastStep names the files of the source that differ from the private copy. It serves where no result says what the steps used.
+func EditsSinceLastStep(a *Action) (r Reasons) {
+	if copied := a.Dir.CopiedSource(); copied != nil && a.SourceFiles != nil {
+		for _, change := range withoutFolders(tree.Diff(copied, a.SourceFiles)) {
+			r.add(change.Path()+" "+change.Verb(), "")
+		}
+	}
+	return r.shortened()
 }
 
 // DescribeStageDamage says how a stage differs from its last result.

@@ -23,7 +23,7 @@ import (
 
 // stepsVersion is part of every key. Raise it with any change to commands,
 // environment, launcher or relocation that can change a stage's bytes.
-const stepsVersion = "4"
+const stepsVersion = "5"
 
 // StepsVersion identifies how rockbuild runs steps.
 var StepsVersion = sync.OnceValue(func() string {
@@ -46,9 +46,10 @@ const (
 
 // The names of the settings that other code must recognise.
 const (
-	NameInput    = "name"
-	VersionInput = "rockbuild's generated files"
-	subdirInput  = "source subdir"
+	NameInput     = "name"
+	VersionInput  = "rockbuild's generated files"
+	PrebuiltInput = "prebuilt"
+	subdirInput   = "source subdir"
 )
 
 func isSource(input cache.Input) bool { return input.Kind == Source || input.Kind == Patch }
@@ -89,7 +90,8 @@ func (a *Action) Identify(ctx context.Context, m *machine.Machine, sources Sourc
 	if err != nil {
 		return fmt.Errorf("%s: %w", a.Node.At, err)
 	}
-	a.OwnInputs, a.SourceFiles = Declared(a.Node, a.Toolchain, a.Tools).With(sourceInputs(identity.Inputs)...), identity.Files
+	a.OwnInputs = Declared(a.Node, a.Toolchain, a.Tools).With(sourceInputs(identity.Inputs)...)
+	a.SourceFiles, a.Origin = identity.Files, identity.Origin
 	return nil
 }
 

@@ -34,7 +34,8 @@ func identifyPrebuilt(a *Action, store cache.Cache) error {
 	if a.SourceFiles = slices.DeleteFunc(files, func(e tree.Entry) bool { return !needed[e.Path] }); len(a.SourceFiles) == 0 {
 		return fmt.Errorf("%s: %s takes no file from %s. Install it there, or correct the path", a.Node.At, a.Node.Name, prebuilt.Path)
 	}
-	a.OwnInputs = cache.Inputs{{Name: "prebuilt", Value: "yes"}, {Kind: Source, Value: a.SourceFiles.Digest().String()}}
+	a.OwnInputs = cache.Inputs{{Name: PrebuiltInput, Value: "yes"}, {Kind: Source, Value: a.SourceFiles.Digest().String()}}
+	a.Origin = prebuilt.Path
 	return nil
 }
 

@@ -2,13 +2,10 @@
 package buildsys
 
 import (
-	"context"
 	"fmt"
 	"maps"
 	"os"
-	"os/exec"
 	"path"
-	"path/filepath"
 	"slices"
 	"strings"
 
@@ -193,30 +190,4 @@ func recipeVariables(node *recipes.Node) map[string]string {
 		variables[name] = value.Reveal()
 	}
 	return variables
-}
-
-// CommandLines asks Ninja for all the commands that some targets need, or the default ones.
-func CommandLines(ctx context.Context, p *Project, targets []string) ([]string, error) {
-	query := exec.CommandContext(ctx, p.Tools["ninja"].Path, append([]string{"-t", "commands"}, targets...)...)
-	query.Dir, query.Env = p.Build, []string{}
-	output, err := query.Output()
-	return strings.Split(string(output), "\n"), err
-}
-
-// RuleOutputs lists the outputs of the custom commands in a tree of CMake's Makefiles, from CMake's own record.
-func RuleOutputs(p *Project) (files []string) {
-	if !UsesMake(p.Node) {
-		return nil
-	}
-	record, _ := os.ReadFile(p.Build + "/CMakeFiles/CMakeRuleHashes.txt") // absent if there are none
-	for line := range strings.Lines(string(record)) {
-		if hash, file, _ := strings.Cut(strings.TrimSuffix(line, "\n"), " "); hash == "#" {
-			continue
-		} else if filepath.IsAbs(file) {
-			files = append(files, file)
-		} else {
-			files = append(files, filepath.Join(p.Build, file))
-		}
-	}
-	return files
 }

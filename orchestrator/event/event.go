@@ -91,11 +91,13 @@ func (s State) HasStage() bool { return s == Current || s == Cached || s == Buil
 
 // Planned is what is known about a node before any step runs.
 type Planned struct {
-	Node    string   `json:"node"`
-	Version string   `json:"version,omitempty"`
-	Deps    []string `json:"deps,omitempty"`
-	State   State    `json:"state"`
-	Reasons []string `json:"reasons,omitempty"`
+	Node       string   `json:"node"`
+	Version    string   `json:"version,omitempty"`
+	Deps       []string `json:"deps,omitempty"`
+	GPUTargets []string `json:"gpu_targets,omitempty"`
+	Prebuilt   bool     `json:"prebuilt,omitempty"`
+	State      State    `json:"state"`
+	Reasons    []string `json:"reasons,omitempty"`
 	// ReadBy says, for each reason that it can, which command relied on what has changed.
 	ReadBy map[string]string `json:"read_by,omitempty"`
 	Key    string            `json:"key,omitempty"`

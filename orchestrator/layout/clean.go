@@ -119,5 +119,5 @@ func (c Cleaner) Shared(ctx context.Context) error {
 			}
 		}
 	}
-	return removeCompileCommands(c.Dir)
+	return c.Dir.CompileCommands().remove()
 }

@@ -78,6 +78,9 @@ func (d Node) WriteSource(files tree.Manifest, write func() error) error {
 	return fsx.Update(d.State("copy.manifest"), files.Encode())
 }
 
+// CopiedSource returns the files that the source copy was last made to hold.
+func (d Node) CopiedSource() tree.Manifest { return ReadManifest(d.State("copy.manifest")) }
+
 // NoteGenerated records the files of the source copy that the build's commands have written. They are nobody's edits.
 func (d Node) NoteGenerated(files tree.Manifest) {
 	if len(files) > 0 {
@@ -130,7 +133,7 @@ func (d Node) SourceEdits() []string {
 	if len(candidates) == 0 {
 		return nil
 	}
-	copied, generated := ReadManifest(d.State("copy.manifest")), ReadManifest(d.State("generated.manifest"))
+	copied, generated := d.CopiedSource(), ReadManifest(d.State("generated.manifest"))
 	return slices.DeleteFunc(candidates, func(path string) bool {
 		name := strings.TrimPrefix(path, d.Source()+"/")
 		if output, ok := generated.Find(name); ok && holds(path, output) {

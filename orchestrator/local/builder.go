@@ -24,6 +24,8 @@ type builder struct {
 	visible []*action.Action
 	start   time.Time
 	warn    func(string)
+	// announce says, once, that the node runs steps.
+	announce func()
 	// spoilt is set if the tree may hold files that only observation could tell from good ones.
 	spoilt bool
 
@@ -85,7 +87,7 @@ func (b *builder) openTree() error {
 		Root: worktree.Root(b.Dir), StateDir: b.Dir.State(""), Key: digest.OfStrings(b.Inputs.Key().String(), string(b.declared)),
 		Given: b.given, Origin: func(entry tree.Entry) string { return b.source.Path(inSource(entry)) },
 		Setup: b.identify(b.configure, b.source.Origin), UsesMake: buildsys.UsesMake(b.Node), Disk: r.Disk,
-		Portable: portable(r.Dir, append([]*action.Action{b.Action}, b.visible...)), Attempt: r.Attempt, Blind: !b.observes, Spoilt: b.spoilt,
+		Portable: portable(b), Attempt: r.Attempt, Blind: !b.observes, Spoilt: b.spoilt,
 	}
 	if r.TrustUnobserved {
 		spec.Attempt = func() string { return "trusted" }
@@ -116,14 +118,17 @@ func (b *builder) build(ctx context.Context) (action.Outcome, error) {
 	if err := b.runConfigure(ctx); err != nil {
 		return action.Outcome{}, err
 	}
+	if !b.IsWhole() {
+		return buildPart(ctx, b)
+	}
 	if result := standingResult(b); result != nil {
 		return action.Outcome{Result: result}, os.RemoveAll(b.Dir.State(progressName))
 	}
-	ran, err := b.runBuild(ctx, false)
-	if err != nil || len(b.Targets) > 0 {
+	ran, err := b.runBuild(ctx, nil, false)
+	if err != nil {
 		return action.Outcome{}, err
 	}
-	outcome, err := b.runInstall(ctx)
+	outcome, err := install(ctx, b)
 	if err != nil && !ran && !b.observes && ctx.Err() == nil {
 		b.tree.Unbuild() // what it lacks may be something that the build step can make again
 	}

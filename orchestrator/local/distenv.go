@@ -13,8 +13,9 @@ import (
 )
 
 // DistEnvironment returns the variables for using the dists of some actions. Each holds this process's own value too, after the dists' folders.
-func DistEnvironment(roots []*action.Action) Environment {
-	env := Environment{}
+// debuggers is a further folder of programs.
+func DistEnvironment(roots []*action.Action, debuggers string) Environment {
+	env := Environment{"PATH": debuggers}
 	for _, root := range slices.Backward(roots) {
 		env.addDist(root)
 	}

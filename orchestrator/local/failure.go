@@ -40,6 +40,10 @@ func explainFailure(s *step, message string) *event.Failure {
 			}
 		}
 	}
+	if failure.Hint == "" && s.askedGit {
+		failure.Hint = "The step ran git, but steps work on a copy of the source that has no .git, so `git describe` finds nothing. " +
+			fmt.Sprintf("If the project wants its version from there, give it by a define or a patch (%s).", b.Node.At)
+	}
 	if failure.Hint == "" && !hasRoom(string(b.Dir), 1<<20) { // not every tool says so, and the log may be cut short
 		failure.Hint = event.DiskFullHint
 	}

@@ -21,7 +21,7 @@ func observation(b *builder) *observe.Options {
 		return nil
 	}
 	options := b.tree.Observation()
-	options.Zone, options.TraitsOf = zones(b), traitsOf
+	options.Zone = zones(b)
 	return &options
 }
 

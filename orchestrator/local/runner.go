@@ -90,7 +90,7 @@ func (r *Runner) inTurn(ctx context.Context, order action.Order, work func(*buil
 		return err
 	}
 	defer r.turns.leave()
-	b := &builder{runner: r, Order: order, visible: order.Visible(), start: time.Now(), warn: r.Events.Warner(order.Node.ID)}
+	b := &builder{runner: r, Order: order, visible: order.Visible(), start: time.Now(), warn: r.Events.Warner(order.Node.ID), announce: func() {}}
 	release, edited, err := r.Dir.Occupy(order.Node.ID, b.warn)
 	if err != nil {
 		return err
@@ -118,7 +118,12 @@ func (r *Runner) Build(ctx context.Context, order action.Order) (outcome action.
 		if err := b.open(ctx); err != nil {
 			return err
 		}
-		r.Events.Emit(event.Event{Kind: event.NodeStarted, Node: order.Node.ID, Reasons: order.Reasons})
+		b.announce = sync.OnceFunc(func() {
+			r.Events.Emit(event.Event{Kind: event.NodeStarted, Node: order.Node.ID, Reasons: order.Reasons})
+		})
+		if order.IsWhole() { // a part may well need no step
+			b.announce()
+		}
 		outcome, err = b.build(ctx)
 		outcome.Start = b.start
 		warnOfLeftOut(b)
@@ -130,7 +135,7 @@ func (r *Runner) Build(ctx context.Context, order action.Order) (outcome action.
 // A Progress is how far the steps for one key have come, over all the runs that tried them.
 type Progress struct {
 	Key  digest.Digest
-	Step event.Step
+	Step event.Step // empty once a part of the node is built
 	Cost machine.Cost
 }
 

@@ -16,7 +16,6 @@ import (
 	"rockbuild/orchestrator/action"
 	"rockbuild/orchestrator/buildsys"
 	"rockbuild/orchestrator/event"
-	"rockbuild/orchestrator/layout"
 	"rockbuild/orchestrator/machine"
 	"rockbuild/orchestrator/proc"
 	"rockbuild/recipes"
@@ -145,10 +144,8 @@ func installLauncher(b *builder, mirror mirror) error {
 		CacheDir: b.caches.dir, Ccache: b.caches.ccache, Mirror: mirror.dir, Mirrored: mirror.mirrored,
 		Unsplit: b.runner.Unsplit, DropRPaths: b.Node.System != recipes.CMake, CompileMemory: b.Node.Resources.CompileMemory,
 	}
-	for _, other := range append([]*action.Action{b.Action}, b.visible...) {
-		if other.Node.ID != other.Node.Name {
-			config.Aliases[other.Node.ID] = other.Node.Name
-		}
+	for name, id := range b.Variants() {
+		config.Aliases[id] = name
 	}
 	bin := filepath.Dir(b.project.Launcher)
 	if err := fsx.EmptyDir(bin); err != nil {
@@ -157,14 +154,13 @@ func installLauncher(b *builder, mirror mirror) error {
 	return errors.Join(os.Symlink(b.runner.Binary, b.project.Launcher), fsx.WriteJSON(bin+"/"+cmdline.ConfigName, config))
 }
 
-// portable returns the function that replaces the folders of some nodes in a text by their recipes' names.
-func portable(dir layout.Dir, actions []*action.Action) func([]byte) []byte {
+// portable returns the function that replaces the build directory in a text, and the folders of matrix variants by their recipes' names.
+func portable(b *builder) func([]byte) []byte {
+	variants := b.Variants()
 	return func(text []byte) []byte {
-		text = bytes.ReplaceAll(text, []byte(dir), []byte{1})
-		for _, a := range actions {
-			if a.Node.ID != a.Node.Name {
-				text = bytes.ReplaceAll(text, []byte("\x01/"+a.Node.ID+"/"), []byte("\x01/"+a.Node.Name+"/"))
-			}
+		text = bytes.ReplaceAll(text, []byte(b.runner.Dir), []byte{1})
+		for name, id := range variants {
+			text = bytes.ReplaceAll(text, []byte("\x01/"+id+"/"), []byte("\x01/"+name+"/"))
 		}
 		return text
 	}

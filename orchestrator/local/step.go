@@ -7,6 +7,8 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"path/filepath"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -26,6 +28,8 @@ type step struct {
 	log     *steplog.Writer
 	event   event.Event   // of its end
 	last    buildsys.Step // that it ran
+	// askedGit is set if a process has asked git for a commit. Projects often hide what that prints.
+	askedGit bool
 }
 
 // errCommandFailed stands for a step's Failure until its log is complete.
@@ -69,6 +73,10 @@ func (s *step) run(commands buildsys.Step, options *observe.Options) (_ *observe
 		SessionFile: b.Dir.State("session"), Confinement: confinementOf(b, s.event.Step),
 	}
 	if options != nil {
+		options.TraitsOf = func(program string, args []string) observe.Traits {
+			s.askedGit = s.askedGit || filepath.Base(program) == "git" && slices.ContainsFunc(args, asksForVersion)
+			return traitsOf(program, args)
+		}
 		process.Trace = observe.New(*options)
 	}
 	s.event.ExitCode, s.last = 0, commands
@@ -95,6 +103,10 @@ func (s *step) run(commands buildsys.Step, options *observe.Options) (_ *observe
 	return report, err
 }
 
+func asksForVersion(gitArg string) bool {
+	return slices.Contains([]string{"describe", "rev-parse", "rev-list", "log", "show", "tag"}, gitArg)
+}
+
 // note adds a line of rockbuild's own to the log.
 func (s *step) note(text string) {
 	_ = s.log.Copy(strings.NewReader("rockbuild: "+text+"\n"), s.filter(nil))
@@ -119,15 +131,6 @@ func (s *step) filter(own steplog.Filter) steplog.Filter {
 		}
 		return line, true
 	}
-}
-
-// userPaths names the user's own files where text names the private copy.
-func userPaths(b *builder, text []byte) []byte {
-	private := []byte(b.Dir.Source())
-	if b.source.Origin == "" || !bytes.Contains(text, private) {
-		return text
-	}
-	return bytes.ReplaceAll(text, private, []byte(b.source.Origin))
 }
 
 // parseProgress reads Ninja's "[3/10] " or a Makefile's "[ 30%] " at the start of a line.

@@ -9,12 +9,10 @@ import (
 	"time"
 
 	"rockbuild/internal/fsx"
-	"rockbuild/orchestrator/action"
 	"rockbuild/orchestrator/buildsys"
+	"rockbuild/orchestrator/compiledb"
 	"rockbuild/orchestrator/event"
-	"rockbuild/orchestrator/observe"
 	"rockbuild/orchestrator/worktree"
-	"rockbuild/stage"
 	"rockbuild/toolchains/launcher"
 )
 
@@ -30,6 +28,9 @@ func (b *builder) runConfigure(ctx context.Context) error {
 		if err == nil && b.configure.Finish != nil {
 			findings, err = b.configure.Finish()
 		}
+		if err == nil {
+			err = compiledb.Keep(b.Dir, b.project, portable(b))
+		}
 		if err != nil {
 			return err
 		}
@@ -37,20 +38,23 @@ func (b *builder) runConfigure(ctx context.Context) error {
 	})
 }
 
-// runBuild runs the build tool, unless the tree is built, and reports whether it did.
-func (b *builder) runBuild(ctx context.Context, forTests bool) (ran bool, _ error) {
-	targets := b.Targets
-	if len(targets) == 0 {
-		targets = b.Node.BuildTargets
+// goalOf describes a run of the build tool for some targets, or with none for all that the node installs.
+func (b *builder) goalOf(ctx context.Context, targets []string) (worktree.Goal, buildsys.Step) {
+	asked, oneJob := targets, *b.project
+	if oneJob.Jobs = 1; len(targets) == 0 {
+		asked = b.Node.BuildTargets
 	}
-	commands, oneJob := b.System.Build(b.project, targets), *b.project
-	oneJob.Jobs = 1
-	goal := worktree.Goal{
-		Targets: b.Targets, Environment: b.identify(b.System.Build(&oneJob, b.Node.BuildTargets)),
-		Lines:       func() ([]string, error) { return buildsys.CommandLines(ctx, b.project, targets) },
+	return worktree.Goal{
+		Targets: targets, Environment: b.identify(b.System.Build(&oneJob, b.Node.BuildTargets)),
+		Lines:       func() ([]string, error) { return buildsys.CommandLines(ctx, b.project, asked) },
 		RuleOutputs: buildsys.RuleOutputs(b.project),
-		KeepExtras:  forTests && buildsys.UsesMake(b.Node), // so that `make check` need not compile its programs again
-	}
+	}, b.System.Build(b.project, asked)
+}
+
+// runBuild runs the build tool, unless the tree has those targets, and reports whether it did.
+func (b *builder) runBuild(ctx context.Context, targets []string, forTests bool) (ran bool, _ error) {
+	goal, commands := b.goalOf(ctx, targets)
+	goal.KeepExtras = forTests && len(targets) == 0 && buildsys.UsesMake(b.Node) // so that `make check` need not compile its programs again
 	pass, err := b.plan(goal)
 	if pass == nil {
 		return false, err
@@ -83,42 +87,9 @@ func (b *builder) plan(goal worktree.Goal) (pass *worktree.Pass, _ error) {
 	return pass, err
 }
 
-// runInstall installs into an empty folder.
-func (b *builder) runInstall(ctx context.Context) (action.Outcome, error) {
-	fresh := b.Dir.Install() + stage.Prefix
-	if err := checkForeignFiles(b); err != nil {
-		return action.Outcome{}, err
-	}
-	var report *observe.Report
-	err := b.runStep(ctx, event.Install, func(s *step) (err error) {
-		commands := b.System.Install(b.project)
-		for {
-			if err := errors.Join(fsx.RemoveAll(b.Dir.Install()), os.MkdirAll(fresh, 0o777)); err != nil {
-				return err
-			}
-			report, err = s.run(commands, observation(b))
-			installed, _ := os.ReadDir(fresh)
-			if commands.WithoutDestdir == nil || s.ctx.Err() != nil || len(report.Refused) == 0 && (err == nil || len(installed) > 0) {
-				break
-			}
-			s.note("that has not worked with DESTDIR, so it is given the folder as its prefix")
-			commands = *commands.WithoutDestdir
-		}
-		if len(report.Refused) > 0 && s.ctx.Err() == nil {
-			return refusedInstall(s, report.Refused[0])
-		} else if err == nil && commands.Finish != nil {
-			_, err = commands.Finish()
-		}
-		return err
-	})
-	if err != nil {
-		return action.Outcome{}, err
-	}
-	return finishInstall(b, fresh, &report.Accesses)
-}
-
 // runStep calls work for a step of the build, and notes how far that has come.
 func (b *builder) runStep(ctx context.Context, name event.Step, work func(*step) error) error {
+	b.announce()
 	b.progress.Step = name
 	journal := b.Dir.State("journal")
 	if err := errors.Join(fsx.WriteJSON(b.Dir.State(progressName), b.progress), os.RemoveAll(journal)); err != nil {
@@ -137,7 +108,7 @@ func (b *builder) runStep(ctx context.Context, name event.Step, work func(*step)
 	cost.Duration += time.Duration(finished.Seconds * float64(time.Second))
 	cost.PeakMemory, cost.Compiles = max(cost.PeakMemory, finished.PeakMemory), cost.Compiles+len(finished.Compiles)
 	b.runner.Events.Emit(finished)
-	if err == nil && name != event.Install && len(b.Targets) == 0 {
+	if err == nil && name != event.Install && b.IsWhole() {
 		return nil
 	}
 	_ = fsx.WriteJSON(b.Dir.State(progressName), b.progress) // for the cost so far

@@ -8,7 +8,9 @@ import (
 	"os"
 	"path"
 	"path/filepath"
+	"slices"
 	"strings"
+	"time"
 
 	"rockbuild/internal/fsx"
 	"rockbuild/internal/tree"
@@ -27,11 +29,10 @@ func (r *Runner) Test(ctx context.Context, a *action.Action, options suite.Selec
 		return suite.Whole(a.Node, suite.Skipped, reason)
 	}
 	err := r.inTurn(ctx, action.Order{Action: a}, func(b *builder) error {
-		test := func() error { return runTests(ctx, b, options, &result) }
 		if a.Node.Test.FromDist {
-			return testInDist(b, test)
+			return testInDist(ctx, b, options, &result)
 		}
-		return testInTree(ctx, b, test)
+		return testInTree(ctx, b, options, &result)
 	})
 	if errors.Is(err, tree.ErrChanged) {
 		err = fmt.Errorf("the source of %s was changed during the run. Run again", a.Node.Name)
@@ -47,7 +48,7 @@ func (r *Runner) Test(ctx context.Context, a *action.Action, options suite.Selec
 	switch result.Outcome = suite.Overall(result.Cases); {
 	case err != nil:
 		result.Reason = err.Error()
-	case result.Outcome == suite.NoTests && (options.Include != nil || options.Exclude != nil):
+	case result.Outcome == suite.NoTests && options.IsPartial():
 		result.Reason = "none matches the filters"
 	case result.Outcome == suite.NoTests:
 		result.Reason = "its build defines none, and its recipe has no test.command"
@@ -58,21 +59,14 @@ func (r *Runner) Test(ctx context.Context, a *action.Action, options suite.Selec
 }
 
 // runTests runs the test step, and notes its cases and time in result.
-func runTests(ctx context.Context, b *builder, options suite.Selection, result *suite.Result) error {
-	a := b.Action
-	if err := fsx.EmptyDir(a.Dir.State(testTemp)); err != nil {
-		return err
+func runTests(ctx context.Context, b *builder, tests *suite.Suite, options suite.Selection, result *suite.Result) error {
+	if tests == nil {
+		return nil
 	}
-	env := testEnvironment(b)
-	tests, err := findTests(ctx, b, options, env)
-	if err != nil || tests == nil || tests.Whole && !options.Wants(a.Node.Name) {
-		return err
-	}
-	timeout := cmp.Or(a.Node.Test.Timeout, a.Node.Resources.Timeout, b.runner.Timeout)
+	a, timeout := b.Action, testTimeout(b)
 	if tests.Whole {
 		timeout = cmp.Or(options.Timeout, timeout)
 	}
-	tests.Env = append(env.List(), tests.Env...)
 	finished, err := runLogged(ctx, b, event.Test, timeout, func(s *step) error {
 		_, err := s.run(tests.Step, nil)
 		return err
@@ -94,12 +88,29 @@ func runTests(ctx context.Context, b *builder, options suite.Selection, result *
 	return err
 }
 
-// findTests returns the step that runs a node's tests, or nil if it has none.
-func findTests(ctx context.Context, b *builder, options suite.Selection, env Environment) (*suite.Suite, error) {
+func testTimeout(b *builder) time.Duration {
+	return cmp.Or(b.Node.Test.Timeout, b.Node.Resources.Timeout, b.runner.Timeout)
+}
+
+// findTests returns the step that runs the chosen tests of a node, or nil if there are none.
+func findTests(ctx context.Context, b *builder, options suite.Selection, targets []buildsys.Target) (*suite.Suite, error) {
+	home := b.Dir.State("test-tmp")
+	if err := fsx.EmptyDir(home); err != nil {
+		return nil, err
+	}
+	env := testEnvironment(b, home)
+	tests, err := suiteOf(ctx, b, options, targets, env)
+	if err != nil || tests == nil || tests.Whole && !options.WantsWhole(b.Node.Name) {
+		return nil, err
+	}
+	tests.Env = append(env.List(), tests.Env...)
+	return tests, nil
+}
+
+func suiteOf(ctx context.Context, b *builder, options suite.Selection, targets []buildsys.Target, env Environment) (*suite.Suite, error) {
 	a, dir := b.Action, b.Dir.Dist()
-	if !a.Node.Test.FromDist { // where the build tool runs
-		commands := a.System.Build(b.project, nil).Commands
-		dir = commands[len(commands)-1].Dir
+	if !a.Node.Test.FromDist {
+		dir = buildToolDir(b)
 	}
 	switch command := a.Node.Test.Command; {
 	case len(command) > 0:
@@ -107,7 +118,7 @@ func findTests(ctx context.Context, b *builder, options suite.Selection, env Env
 		if err != nil {
 			return nil, fmt.Errorf("%s: test.command names %q, which is no program in %s or on PATH", a.Node.At, command[0], dir)
 		}
-		commands := []buildsys.Command{{Dir: dir, Args: append([]string{program}, command[1:]...)}}
+		commands := []buildsys.Command{{Dir: dir, Args: slices.Concat([]string{program}, command[1:], options.Args)}}
 		return &suite.Suite{Step: buildsys.Step{Commands: commands}, Whole: true}, nil
 	case a.Node.Test.FromDist:
 		if dir = installedTests(a); dir == "" {
@@ -116,7 +127,7 @@ func findTests(ctx context.Context, b *builder, options suite.Selection, env Env
 	case a.Node.System == recipes.Meson:
 		return suite.Meson(b.project, options)
 	case a.Node.System != recipes.CMake:
-		return suite.Make(ctx, a.System, b.project, b.variables(event.Test, env.List()).reveal()), nil
+		return suite.Make(ctx, a.System, b.project, b.variables(event.Test, env.List()).reveal(), options.Args), nil
 	case !fsx.Exists(dir + "/" + suite.CTestFile):
 		return nil, nil
 	}
@@ -124,9 +135,12 @@ func findTests(ctx context.Context, b *builder, options suite.Selection, env Env
 	if err != nil {
 		return nil, err
 	}
-	ctest := suite.CTest{CMake: cmake.Path, Tests: dir, Scratch: a.Dir.State("ctest"), BuildType: a.Node.BuildType, LibraryPath: env[libraryPathVariable]}
+	ctest := suite.CTest{
+		CMake: cmake.Path, Tests: dir, Scratch: a.Dir.State("ctest"), BuildType: a.Node.BuildType, LibraryPath: env[libraryPathVariable], Targets: targets,
+	}
 	env[libraryPathVariable] = os.Getenv(libraryPathVariable)
-	return ctest.Suite(options)
+	ctest.Env = b.variables(event.Test, env.List()).reveal()
+	return ctest.Suite(ctx, options)
 }
 
 // installedTests returns the topmost folder of the dist in which the node installed a list of tests.
@@ -151,15 +165,13 @@ func missingGPU(m *machine.Machine, a *action.Action) string {
 	return m.MissingGPU(kinds)
 }
 
-// testTemp is the tests' HOME and TMPDIR. That of the other steps is part of the tree.
-const testTemp = "test-tmp"
-
-// testEnvironment returns what tests get beyond, or in place of, what other steps do.
-func testEnvironment(b *builder) Environment {
+// testEnvironment returns what tests get beyond, or in place of, what other steps do. home is their HOME and TMPDIR:
+// that of the other steps is part of the tree.
+func testEnvironment(b *builder, home string) Environment {
 	a, env := b.Action, Environment{}
 	for _, name := range []string{"HOME", "TMPDIR"} {
 		if b.env[name] == a.Dir.Temp() {
-			env[name] = a.Dir.State(testTemp)
+			env[name] = home
 		}
 	}
 	env["PATH"], env[libraryPathVariable] = b.variables(event.Build, nil).revealShared()["PATH"], action.LibraryPath(b.visible, nil)

@@ -2,12 +2,15 @@ package suite
 
 import (
 	"cmp"
+	"context"
 	"encoding/xml"
 	"errors"
 	"fmt"
 	"math"
 	"os"
 	"path/filepath"
+	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -26,32 +29,51 @@ type CTest struct {
 	BuildType string
 	// LibraryPath is given to the tests alone: ctest must not load a dependency's zlib.
 	LibraryPath string
+	// Env is for listing the tests, which may run their programs.
+	Env     []string
+	Targets []buildsys.Target
 }
 
-// Suite runs ctest in dashboard mode, whose XML report every version writes.
-func (c CTest) Suite(selection Selection) (*Suite, error) {
-	cmake, err := filepath.EvalSymlinks(c.CMake)
-	if err = cmp.Or(err, fsx.EmptyDir(c.Scratch)); err != nil {
+// Suite runs ctest in dashboard mode, whose XML report every version writes. It returns nil if the selection leaves no test.
+func (c CTest) Suite(ctx context.Context, selection Selection) (*Suite, error) {
+	if err := fsx.EmptyDir(c.Scratch); err != nil {
 		return nil, err
 	}
+	suite, filters := &Suite{Cases: c.cases}, []string{}
+	for _, filter := range []struct {
+		flag    string
+		pattern *regexp.Regexp
+	}{{"-R", selection.Include}, {"-E", selection.Exclude}, {"-L", selection.Label}} {
+		if filter.pattern != nil {
+			filters = append(filters, filter.flag, filter.pattern.String())
+		}
+	}
+	if selection.IsPartial() {
+		var err error
+		if filters, suite.Needs, err = c.choose(ctx, selection, filters); err != nil || len(suite.Needs) == 0 {
+			return nil, err
+		}
+	}
+	args, err := c.prepare("")
+	args = slices.Concat(args, []string{"-T", "Test", "--no-compress-output", "--output-on-failure"}, filters)
+	if selection.Timeout > 0 {
+		args = append(args, "--timeout", fmt.Sprint(int64(math.Ceil(selection.Timeout.Seconds()))))
+	}
+	suite.Commands = []buildsys.Command{{Dir: c.Scratch, Args: append(args, selection.Args...)}}
+	return suite, err
+}
+
+// prepare makes Scratch lead to the tests, after some CMake code, and returns the start of ctest's command line.
+func (c CTest) prepare(code string) ([]string, error) {
+	cmake, err := filepath.EvalSymlinks(c.CMake)
 	for name, text := range map[string]string{
-		CTestFile:               fmt.Sprintf("set(ENV{LD_LIBRARY_PATH} %s)\nsubdirs(%s)\n", literal(c.LibraryPath), literal(c.Tests)),
+		CTestFile:               fmt.Sprintf("%sset(ENV{LD_LIBRARY_PATH} %s)\nsubdirs(%s)\n", code, literal(c.LibraryPath), literal(c.Tests)),
 		"CTestCustom.cmake":     fmt.Sprintf("include(%s OPTIONAL)\n", literal(c.Tests+"/CTestCustom.cmake")),
 		"DartConfiguration.tcl": "Site: rockbuild\nBuildName: " + c.BuildType + "\n",
 	} {
 		err = errors.Join(err, fsx.WriteFile(c.Scratch+"/"+name, []byte(text)))
 	}
-	args := []string{filepath.Dir(cmake) + "/ctest", "-T", "Test", "-C", c.BuildType, "--no-compress-output", "--output-on-failure"}
-	if selection.Include != nil {
-		args = append(args, "-R", selection.Include.String())
-	}
-	if selection.Exclude != nil {
-		args = append(args, "-E", selection.Exclude.String())
-	}
-	if selection.Timeout > 0 {
-		args = append(args, "--timeout", fmt.Sprint(int64(math.Ceil(selection.Timeout.Seconds()))))
-	}
-	return &Suite{Step: buildsys.Step{Commands: []buildsys.Command{{Dir: c.Scratch, Args: args}}}, Cases: c.cases}, err
+	return []string{filepath.Dir(cmake) + "/ctest", "-C", c.BuildType}, err
 }
 
 // literal quotes text for CMake.

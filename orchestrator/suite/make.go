@@ -14,7 +14,7 @@ import (
 )
 
 // Make builds the target check, or else test. It returns nil if the project has no tests.
-func Make(ctx context.Context, system buildsys.System, p *buildsys.Project, env []string) *Suite {
+func Make(ctx context.Context, system buildsys.System, p *buildsys.Project, env, args []string) *Suite {
 	// Asked for a target that nothing makes, make prints its rules and runs none.
 	step := system.Build(p, []string{".DEFAULT"})
 	command := step.Commands[len(step.Commands)-1]
@@ -24,7 +24,7 @@ func Make(ctx context.Context, system buildsys.System, p *buildsys.Project, env 
 	for _, target := range []string{"check", "test"} {
 		if hasRule(rules, target) && (!hasRule(rules, "check-am") || hasAutomakeTests(command.Dir)) {
 			results := &automakeResults{}
-			step = system.Build(p, []string{target})
+			step = system.Build(p, append([]string{target}, args...))
 			step.Filter, step.Finish = results.filter, nil
 			return &Suite{Step: step, Whole: true, Cases: func() ([]Case, error) { return results.cases, nil }}
 		}

@@ -17,12 +17,25 @@ const MesonLogs = "meson-logs"
 
 // Meson runs `meson test`. It returns nil if the project has no test that the selection wants.
 func Meson(p *buildsys.Project, selection Selection) (*Suite, error) {
-	tests, err := fsx.ReadJSON[[]struct{ Name string }](p.Build + "/meson-info/intro-tests.json")
-	var names []string
+	tests, err := fsx.ReadJSON[[]struct {
+		Name                string
+		Cmd, Depends, Suite []string
+	}](p.Build + "/meson-info/intro-tests.json")
+	targets := buildsys.Targets(p)
+	programsOf := programFinder(targets)
+	var chosen []listed
 	for _, test := range tests {
-		if selection.Wants(test.Name) {
-			names = append(names, test.Name)
+		for i, label := range test.Suite { // each is PROJECT:SUITE
+			test.Suite[i] = label[strings.LastIndexByte(label, ':')+1:]
 		}
+		if selection.passes(test.Name, test.Suite) {
+			chosen = append(chosen, listed{name: test.Name, programs: programsOf(append(test.Cmd, test.Depends...)...)})
+		}
+	}
+	chosen = selection.pick(chosen, targets)
+	var names []string
+	for _, test := range chosen {
+		names = append(names, test.name)
 	}
 	if len(names) == 0 {
 		return nil, err
@@ -31,7 +44,7 @@ func Meson(p *buildsys.Project, selection Selection) (*Suite, error) {
 	if selection.Timeout > 0 { // Meson itself can only scale the limits that the project gives
 		args = append(args, fmt.Sprintf("--wrapper=timeout --verbose --kill-after=5 %f", selection.Timeout.Seconds()))
 	}
-	if len(names) < len(tests) {
+	if args = append(args, selection.Args...); len(names) < len(tests) {
 		slices.Sort(names)
 		args = append(append(args, "--"), slices.Compact(names)...)
 	}
@@ -41,7 +54,8 @@ func Meson(p *buildsys.Project, selection Selection) (*Suite, error) {
 		report = strings.TrimSuffix(report, ".json") + "-timeout.json"
 	}
 	return &Suite{
-		Step: buildsys.Step{Commands: []buildsys.Command{{Dir: p.Build, Args: args}}, Env: []string{"NINJA=" + p.Tools["ninja"].Path}},
+		Step:  buildsys.Step{Commands: []buildsys.Command{{Dir: p.Build, Args: args}}, Env: []string{"NINJA=" + p.Tools["ninja"].Path}},
+		Needs: needsOf(chosen),
 		Cases: func() ([]Case, error) {
 			// Both reports hold the tests' whole environment, with any credentials in it.
 			defer func() { _, _ = os.Remove(report), os.Remove(strings.TrimSuffix(report, ".json")+".txt") }()

@@ -2,9 +2,6 @@
 package suite
 
 import (
-	"regexp"
-	"time"
-
 	"rockbuild/orchestrator/buildsys"
 	"rockbuild/orchestrator/event"
 	"rockbuild/recipes"
@@ -31,22 +28,13 @@ type Case struct {
 	Output  string  `json:"-"`
 }
 
-// A Selection says which tests run, and for how long. The zero value runs all, with no limit.
-type Selection struct {
-	Include, Exclude *regexp.Regexp
-	Timeout          time.Duration // for each test
-}
-
-// Wants reports whether the filters let a test through.
-func (s Selection) Wants(name string) bool {
-	return (s.Include == nil || s.Include.MatchString(name)) && (s.Exclude == nil || !s.Exclude.MatchString(name))
-}
-
 // A Suite is a step that runs tests.
 type Suite struct {
 	buildsys.Step
 	// Whole is set if the runner cannot select or time single tests. It then counts as one test, named as its recipe.
 	Whole bool
+	// Needs are the targets that the tests name. It holds buildsys.All if some test names none.
+	Needs []string
 	// Cases reads the results once the step has ended, well or not. It may be nil.
 	Cases func() ([]Case, error)
 }

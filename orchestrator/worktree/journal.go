@@ -21,6 +21,7 @@ type Phase int
 const (
 	Copied Phase = iota
 	Configured
+	PartlyBuilt // it has its Targets
 	Built
 )
 
@@ -52,10 +53,12 @@ type history struct {
 	// tool is the build tools themselves, over all their runs since the tree last held only base.
 	configure, tool *Command
 	commands        []*Command
-	table           facts.Table
+	// retired are commands of earlier states, oldest first. Their outputs are on the shelf, in case the source goes back.
+	retired []*Command
+	table   facts.Table
 }
 
-const journalFormat record.Format = "rockbuild work tree 1"
+const journalFormat record.Format = "rockbuild work tree 2"
 
 // The kinds of entry in a journal. A later one replaces an earlier of the same number.
 const (
@@ -66,8 +69,8 @@ const (
 	toolEntry // adds to the tool's accesses
 )
 
-// The numbers of the two commands that no build tool starts.
-const configureNumber, toolNumber = -1, -2
+// The numbers of the two commands that no build tool starts, and of all retired ones.
+const configureNumber, toolNumber, retiredNumber = -1, -2, -3
 
 // A journal holds a history. It is written anew before each step, and grows as commands end, so that a kill loses little.
 type journal struct {
@@ -116,7 +119,10 @@ func (j *journal) rewrite(h *history) error {
 		for i, c := range h.commands {
 			c.number = i
 		}
-		for _, c := range append([]*Command{h.configure, h.tool}, h.commands...) {
+		for _, c := range h.retired {
+			c.number = retiredNumber
+		}
+		for _, c := range slices.Concat([]*Command{h.configure, h.tool}, h.commands, h.retired) {
 			j.addCommand(commandEntry, c)
 		}
 		return j.err
@@ -235,6 +241,8 @@ func (r *journalReader) take(kind byte, data []byte) error {
 		r.configure = c
 	case c.number == toolNumber:
 		r.tool = c
+	case c.number == retiredNumber:
+		r.retired = append(r.retired, c)
 	case c.number == len(r.commands):
 		r.commands = append(r.commands, c)
 	case c.number >= 0 && c.number < len(r.commands):

@@ -26,6 +26,7 @@ type Pass struct {
 	Reused int
 
 	earlier map[digest.Digest][]*Command // that the build tool has not started yet
+	retired map[digest.Digest][]*Command
 	started map[*Command]bool
 	next    int // Order
 	failed  []*Command
@@ -43,7 +44,10 @@ type Pass struct {
 func newPass(t *Tree, goal Goal) *Pass {
 	p := &Pass{
 		tree: t, goal: goal, earlier: map[digest.Digest][]*Command{}, started: map[*Command]bool{}, reliesOnTool: t.reliesOnTool(),
-		kept: map[string]*Command{}, watched: map[string]bool{}, toolRead: map[string]bool{},
+		kept: map[string]*Command{}, watched: map[string]bool{}, toolRead: map[string]bool{}, retired: map[digest.Digest][]*Command{},
+	}
+	for _, c := range t.retired {
+		p.retired[c.ID] = append(p.retired[c.ID], c)
 	}
 	if p.outside = t.spec.Disk; len(t.Elsewhere()) == 0 {
 		p.outside = &facts.Snapshot{Of: t.spec.Disk}
@@ -104,11 +108,12 @@ func (p *Pass) Begin(id digest.Digest, start observe.Start) (_ *Running, skip bo
 	if r.previous != nil {
 		p.withdraw(r.previous)
 	}
-	for _, c := range slices.Backward(candidates) {
+	for _, c := range slices.Backward(slices.Concat(p.retired[id], candidates)) {
 		if p.canRepeat(c) && p.restore(c) == nil {
 			p.earlier[id] = slices.DeleteFunc(candidates, func(other *Command) bool { return other == c })
 			r.record.Inherited = c.Inherited
 			r.finish(c.Accesses)
+			c.Unrepeatable = true // the new record takes its place
 			p.Reused++
 			return r, true
 		}
@@ -282,10 +287,10 @@ func (p *Pass) Finish(tool *observe.Accesses, succeeded, interrupted bool) (agai
 		t.Suspect = again
 	}
 	if succeeded && !again {
-		if t.Complete = true; len(p.goal.Targets) == 0 {
+		if t.Complete, t.Phase = true, PartlyBuilt; len(p.goal.Targets) == 0 {
 			t.Phase = Built
-			t.tidy()
 		}
+		tidy(t)
 	}
 	return again, t.journal.rewrite(t.history)
 }

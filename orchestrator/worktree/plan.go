@@ -39,10 +39,12 @@ func (t *Tree) Plan(goal Goal) (*Pass, error) {
 		return &Pass{tree: t, goal: goal}, nil
 	}
 	t.Suspect = t.Suspect || t.Environment != goal.Environment
-	if goal.KeepExtras && t.Phase == Built && !t.Suspect && !t.hasDue() {
+	if goal.KeepExtras && t.IsBuilt() {
 		return nil, t.journal.rewrite(t.history)
 	}
-	if t.Reconfigured || len(goal.Targets) > 0 || len(t.Targets) > 0 {
+	isNew := func(target string) bool { return !slices.Contains(t.Targets, target) }
+	hasTargets := t.Phase == PartlyBuilt && len(goal.Targets) > 0 && !slices.ContainsFunc(goal.Targets, isNew) && !t.hasDue()
+	if t.Reconfigured || !hasTargets && (len(goal.Targets) > 0 || len(t.Targets) > 0) {
 		t.keepListed(goal)
 	}
 	want := t.wanted()
@@ -50,9 +52,9 @@ func (t *Tree) Plan(goal Goal) (*Pass, error) {
 		t.reset()
 		want = t.base
 	}
-	isBuilt := t.Phase == Built && !t.hasDue() && len(goal.Targets) == 0
-	if t.Environment, t.Targets, t.Reconfigured = goal.Environment, goal.Targets, false; !isBuilt {
-		t.Phase = Configured
+	isBuilt := !t.hasDue() && (t.Phase == Built && len(goal.Targets) == 0 || t.Phase == PartlyBuilt && hasTargets)
+	if t.Environment, t.Reconfigured = goal.Environment, false; !isBuilt {
+		t.Phase, t.Targets = Configured, goal.Targets
 	}
 	if err := t.become(want); err != nil || isBuilt {
 		return nil, err
@@ -72,6 +74,9 @@ func (t *Tree) outdate(files []string, made map[string]*Command) {
 		}
 	}
 }
+
+// IsBuilt reports whether the last build was a whole one, and nothing that it read has changed.
+func (t *Tree) IsBuilt() bool { return t.Phase == Built && !t.Suspect && !t.hasDue() }
 
 func (t *Tree) hasDue() bool {
 	return slices.ContainsFunc(t.commands, func(c *Command) bool { return c.Status == Due })
@@ -154,18 +159,6 @@ func (t *Tree) reset() {
 	t.removeSpecialFiles()
 	t.commands = slices.DeleteFunc(t.commands, func(c *Command) bool { return c.Unrepeatable || c.Nested })
 	t.tool, t.Phase, t.Suspect, t.Complete = &Command{}, Configured, false, false
-}
-
-// tidy forgets the commands that a finished build had no use for.
-func (t *Tree) tidy() {
-	t.commands = slices.DeleteFunc(t.commands, func(c *Command) bool { return c.Status != Live })
-	kept := [][]tree.Entry{t.configure.Outputs}
-	for _, c := range t.commands {
-		kept = append(kept, c.Outputs)
-	}
-	written := t.Written()
-	kept = append(kept, slices.DeleteFunc(slices.Clone(t.given), func(entry tree.Entry) bool { return !written[entry.Path] }))
-	t.shelf.retain(kept...)
 }
 
 // Unbuild has the next Plan run the build tool, even if nothing has changed.

@@ -34,10 +34,14 @@ func commands(text string) iter.Seq[command] {
 			switch {
 			case isComment:
 			case word == "(" && at[2] < 0:
-				depth++
+				if depth++; depth > 1 {
+					current.args = append(current.args, word)
+				}
 			case word == ")" && at[2] < 0 && depth > 0:
 				if depth--; depth == 0 && !yield(current) {
 					return
+				} else if depth > 0 {
+					current.args = append(current.args, word)
 				}
 			case depth == 0:
 				current = command{name: strings.ToLower(word)}

@@ -5,11 +5,13 @@ import (
 	"cmp"
 	"encoding/json"
 	"fmt"
+	"maps"
 	"os"
 	"path/filepath"
 	"regexp"
 	"slices"
 	"strings"
+	"sync"
 
 	"rockbuild/internal/fsx"
 	"rockbuild/recipes"
@@ -17,7 +19,16 @@ import (
 
 // Recipe returns the text of a recipe file for the project in dir, which is absolute, and the recipe's name.
 func Recipe(dir string, catalogue *recipes.File) (text, name string, _ error) {
-	p, err := readProject(dir)
+	presets := readPresets(dir+"/CMakePresets.json", map[string]bool{})
+	presetNames := slices.DeleteFunc(presets.visibleNames(), func(name string) bool { return !isName(name) })
+	var chosen string // with several, a plain configure is the project's default
+	if len(presetNames) == 1 {
+		chosen = presetNames[0]
+	} else if slices.Contains(presetNames, "default") {
+		chosen = "default"
+	}
+	defines, left := presets.defines(chosen)
+	p, err := readProject(dir, defines)
 	if err != nil {
 		return "", "", err
 	}
@@ -37,11 +48,7 @@ func Recipe(dir string, catalogue *recipes.File) (text, name string, _ error) {
 		file.WriteString("\n[settings]\nbuild_dir = \"build-rockbuild\" # build is in use\n")
 	}
 	name = recipeName(p.name, dir, catalogue)
-	if strings.ContainsAny(name, ".+") {
-		fmt.Fprintf(&file, "\n[recipes.%q]\n", name)
-	} else {
-		fmt.Fprintf(&file, "\n[recipes.%s]\n", name)
-	}
+	fmt.Fprintf(&file, "\n[recipes.%s]\n", key(name))
 	set("description", p.description)
 	set("version", p.version)
 	set("source.path", ".")
@@ -51,12 +58,52 @@ func Recipe(dir string, catalogue *recipes.File) (text, name string, _ error) {
 	set("runtime_deps", d.runtime)
 	set("provides", d.provides)
 	set("system_packages", d.taken)
+	delete(defines, "CMAKE_BUILD_TYPE") // it would stand against --build-type
+	for _, define := range slices.Sorted(maps.Keys(defines)) {
+		fmt.Fprintf(&file, "defines.%s = %s\n", key(define), quote(defines[define]))
+	}
+	if len(defines) > 0 {
+		remark("The defines are those of the preset %s.", []string{chosen})
+	}
+	remark("These variables of the preset need a toolchain, a setting or a plain value: %s.", left)
+	remark("FetchContent cannot download during a build. Add a recipe of that name to the dependencies for each of: %s.", d.fetched)
 	remark("Found on this machine, unless you add a recipe that provides them: %s.", d.system)
 	remark("Add these to the dependencies if you switch on the options that need them: %s.", d.optional)
 	if !p.installs {
 		file.WriteString("# No install() was found. The stage and the dist hold only what the project installs.\n")
 	}
+	for _, preset := range slices.DeleteFunc(presetNames, func(preset string) bool { return preset == chosen }) {
+		file.WriteString(profileOf(presets, preset, name))
+	}
 	return file.String(), name, nil
+}
+
+// profileOf returns a preset as the profile of the same name, if it sets anything.
+func profileOf(all presets, preset, recipe string) (text string) {
+	defines, _ := all.defines(preset)
+	for _, define := range slices.Sorted(maps.Keys(defines)) {
+		if define != "CMAKE_BUILD_TYPE" {
+			text += fmt.Sprintf("defines.%s.%s = %s\n", key(recipe), key(define), quote(defines[define]))
+		} else if slices.Contains([]string{"release", "debug", "relwithdebinfo", "minsizerel"}, strings.ToLower(defines[define])) {
+			text += fmt.Sprintf("build_types.%s = %s\n", key(recipe), quote(defines[define]))
+		}
+	}
+	if text == "" {
+		return ""
+	}
+	return fmt.Sprintf("\n[profiles.%s] # the preset of that name\n%s", key(preset), text)
+}
+
+func isName(text string) bool { return namePattern().MatchString(text) }
+
+var namePattern = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`^\w[\w.+-]{0,99}$`) })
+
+// key spells a name as a TOML key.
+func key(name string) string {
+	if strings.ContainsAny(name, ".+") {
+		return quote(name)
+	}
+	return name
 }
 
 // quote spells a string, or a list of names, as TOML does.
@@ -80,14 +127,14 @@ func recipeName(project, dir string, catalogue *recipes.File) string {
 	return name
 }
 
-// toolchain goes by the languages, and then by the packages, that the default options ask for.
-func (p *project) toolchain() string {
+// toolchain goes by the languages and packages that the default options may ask for. A project that can use either takes HIP.
+func (p *project) toolchain() (kind string) {
 	for _, u := range slices.Concat(p.languages, p.packages) {
-		if kind := toolchainFor(u.name); kind != "" && !u.off {
-			return kind
+		if !u.off && kind != "hip" {
+			kind = cmp.Or(toolchainFor(u.name), kind)
 		}
 	}
-	return ""
+	return kind
 }
 
 func toolchainFor(name string) string {
@@ -97,22 +144,34 @@ func toolchainFor(name string) string {
 type dependencies struct {
 	build, runtime, optional []string // recipes
 	provides, system         []string // packages
+	fetched                  []string // FetchContent's names that the catalogue does not have
 	taken                    []string // the project's own packages, of which the catalogue has the provider
 }
 
 func (p *project) dependencies(catalogue *recipes.File) (d dependencies) {
-	isName := regexp.MustCompile(`^\w[\w.+-]*$`).MatchString
 	for _, name := range p.provides {
 		if catalogue.Provider(name) == "" {
 			d.provides = append(d.provides, name)
 		}
 	}
-	for _, u := range p.packages {
+	packages := slices.Clone(p.packages)
+	for _, u := range p.fetched {
+		if recipe, err := catalogue.Lookup(u.name); err == nil && len(catalogue.Provided(recipe.Name)) > 0 {
+			u.name = catalogue.Provided(recipe.Name)[0]
+		}
+		if catalogue.Provider(u.name) != "" {
+			packages = append(packages, u)
+		} else if !u.off && isName(u.name) {
+			d.fetched = append(d.fetched, u.name)
+		}
+	}
+	for _, u := range packages {
 		own := slices.ContainsFunc(p.provides, func(name string) bool { return strings.EqualFold(name, u.name) })
 		switch recipe := catalogue.Provider(u.name); {
 		case own && recipe != "":
 			d.taken = append(d.taken, u.name)
 		case own || !isName(u.name) || toolchainFor(u.name) != "":
+		case recipe == "" && u.off:
 		case recipe == "":
 			d.system = append(d.system, u.name)
 		case u.off:
@@ -124,7 +183,7 @@ func (p *project) dependencies(catalogue *recipes.File) (d dependencies) {
 		}
 	}
 	d.optional = slices.DeleteFunc(d.optional, func(name string) bool { return slices.Contains(d.build, name) || slices.Contains(d.runtime, name) })
-	for _, list := range []*[]string{&d.build, &d.runtime, &d.optional, &d.provides, &d.system, &d.taken} {
+	for _, list := range []*[]string{&d.build, &d.runtime, &d.optional, &d.provides, &d.system, &d.taken, &d.fetched} {
 		slices.Sort(*list)
 		*list = slices.Compact(*list)
 	}

@@ -56,6 +56,55 @@ provides = ["Sampler"]
 `},
 		"options choose the language": {"\ufeffproject(a.b)\r\noption(AMD \"\")\r\nif(AMD)\r\nenable_language(HIP)\r\nelse()\r\nenable_language(CUDA)\r\nendif()\r\ninstall(EXPORT ab-config)\r\n",
 			"[recipes.\"a.b\"]\nsource.path = \".\"\ntoolchain = \"cuda\"\nprovides = [\"ab\"]\n"},
+		"install rules under conditions": {`set(TOP OFF)
+if(NOT DEFINED PROJECT_NAME AND CMAKE_SOURCE_DIR STREQUAL CMAKE_CURRENT_SOURCE_DIR)
+  set(TOP ON)
+endif()
+project(p)
+option(P_INSTALL "" ${TOP})
+set(FLAVOUR plain)
+if(SOME_CHECK)
+  set(FLAVOUR rich)
+endif()
+function(export_as name)
+  install(FILES ${name}-config.cmake DESTINATION lib)
+endfunction()
+macro(never_called)
+  find_package(zstd)
+endmacro()
+if(P_INSTALL AND NOT (WIN32 OR APPLE))
+  export_as(p)
+else()
+  export_as(q)
+endif()
+if(FLAVOUR STREQUAL "rich")
+  find_package(ZLIB)
+endif()
+`, "[recipes.p]\nsource.path = \".\"\nruntime_deps = [\"zlib\"]\nprovides = [\"p\"]\n"},
+		"FetchContent and presets": {`project(p)
+option(P_TESTS "" OFF)
+if(P_TESTS)
+  FetchContent_MakeAvailable(googletest json)
+endif()
+install(TARGETS p)
+-- CMakePresets.json --
+{"configurePresets": [
+  {"name": "base", "hidden": true, "cacheVariables": {"P_TESTS": true, "CMAKE_CXX_COMPILER": "g++", "OUT": "${sourceDir}/o"}},
+  {"name": "default", "inherits": "base", "cacheVariables": {"LEVEL": {"type": "STRING", "value": "2"}}},
+  {"name": "debug", "inherits": ["debug"], "cacheVariables": {"CMAKE_BUILD_TYPE": "Debug", "LEVEL": "0"}}]}
+`, `[recipes.p]
+source.path = "."
+build_deps = ["googletest"]
+defines.LEVEL = "2"
+defines.P_TESTS = "ON"
+# The defines are those of the preset default.
+# These variables of the preset need a toolchain, a setting or a plain value: "CMAKE_CXX_COMPILER", "OUT".
+# FetchContent cannot download during a build. Add a recipe of that name to the dependencies for each of: json.
+
+[profiles.debug] # the preset of that name
+build_types.p = "Debug"
+defines.p.LEVEL = "0"
+`},
 		"a name of the catalogue": {"project(zstd VERSION ${GIT})\ninstall(FILES zstdConfig.cmake)\n", "[recipes.my_zstd]\nsource.path = \".\"\n"},
 		"cut short":               {"endif() else() ) project(${NAME}) install(TARGETS a) set(\"", "[recipes.my_app]\nsource.path = \".\"\n"},
 	} {

@@ -18,7 +18,8 @@ type localCopy struct {
 	store  *Store
 	files  tree.Manifest
 	mounts []mount
-	links  []link // not yet known to work in the copy
+	places []string // the targets of the mounts, single files too
+	links  []link   // not yet known to work in the copy
 }
 
 // A mount puts the user's folder target, whose path holds no link, at name in the copy.
@@ -32,7 +33,7 @@ func (c *localCopy) mount(ctx context.Context, name, target string) error {
 	if err != nil {
 		return err
 	}
-	if info.Mode().IsRegular() {
+	if c.places = append(c.places, target); info.Mode().IsRegular() {
 		entry := tree.Entry{Path: name, Kind: tree.File, Size: info.Size()}
 		if info.Mode()&0o100 != 0 {
 			entry.Kind = tree.Executable

@@ -27,6 +27,7 @@ type local struct {
 	root, subdir string
 	files        tree.Manifest
 	patches      []recipes.Patch
+	places       []string
 }
 
 func (l local) isFolder() bool { return l.root != "" }
@@ -88,7 +89,7 @@ func (s *Store) localFolder(ctx context.Context, src recipes.Source) (local, err
 	if err := plan.settleLinks(ctx); err != nil {
 		return local{}, err
 	}
-	found.files, found.sum = plan.files, plan.files.Digest()
+	found.files, found.sum, found.places = plan.files, plan.files.Digest(), plan.places
 	return found, nil
 }
 

@@ -99,6 +99,27 @@ func (s *Store) askGit(ctx context.Context, dependsOn, args []string) (string, e
 	return answer, err
 }
 
+// A Checkout is the top folder of a user's git checkout.
+type Checkout string
+
+// CheckoutOf returns the innermost checkout that holds a path.
+func CheckoutOf(path string) (_ Checkout, found bool) {
+	for !fsx.Exists(path + "/.git") {
+		if path == filepath.Dir(path) {
+			return "", false
+		}
+		path = filepath.Dir(path)
+	}
+	return Checkout(path), true
+}
+
+// Git runs a command that only reads. Told where the repository is, git also reads one that belongs to another user, as in a container.
+func (c Checkout) Git(ctx context.Context, args ...string) (string, error) {
+	top := string(c)
+	options := []string{"-C", top, "--git-dir", top + "/.git", "--work-tree", top, "--no-optional-locks", "-c", "core.fsmonitor=false"}
+	return run(ctx, gitEnv(), nil, "git", append(options, args...)...)
+}
+
 // A Revision is the state of a user's git checkout.
 type Revision struct {
 	Commit string // empty for a folder that git does not track
@@ -108,17 +129,12 @@ type Revision struct {
 // RevisionOf asks git about the folder that a source's Path names.
 func RevisionOf(ctx context.Context, src recipes.Source) Revision {
 	folder, _ := filepath.EvalSymlinks(src.Path)
-	top := folder
-	for !fsx.Exists(top + "/.git") {
-		if top == filepath.Dir(top) {
-			return Revision{}
-		}
-		top = filepath.Dir(top)
+	checkout, found := CheckoutOf(folder)
+	if !found {
+		return Revision{}
 	}
 	git := func(args ...string) (string, error) {
-		// Told where the repository is, git also reads one that belongs to another user, as in a container.
-		options := []string{"-C", folder, "--git-dir", top + "/.git", "--work-tree", top, "--no-optional-locks", "-c", "core.fsmonitor=false"}
-		return run(ctx, gitEnv(), nil, "git", append(options, args...)...)
+		return checkout.Git(ctx, append([]string{"-C", folder}, args...)...)
 	}
 	tracked, _ := git("ls-files", "-z", "-v", "--stage", "--", ".")
 	if tracked == "" {

@@ -58,6 +58,9 @@ type Progress struct {
 type Identity struct {
 	Inputs map[string]string // hold no absolute path
 	Files  tree.Manifest     // only for a local folder, where Inputs["source"] is its digest
+	// Origin is the folder that Files are named from, and Places are the real paths of all that they come from.
+	Origin string
+	Places []string
 }
 
 // A Tree is a source that is ready to be copied. Its files must not be written to.
@@ -91,7 +94,7 @@ func (s *Store) Identify(ctx context.Context, src recipes.Source) (Identity, err
 	if err != nil {
 		return Identity{}, err
 	}
-	return Identity{inputsOf(src, found), found.files}, nil
+	return Identity{inputsOf(src, found), found.files, found.root, found.places}, nil
 }
 
 func inputsOf(src recipes.Source, found local) map[string]string {

@@ -62,6 +62,8 @@ type Result struct {
 	// Build has the accesses of the build and install steps, and Generated theirs to what configure wrote.
 	Configure, Build Accesses
 	Generated        facts.List
+	// CompileCommands identifies the node's entries of compile_commands.json. It is zero for none.
+	CompileCommands digest.Digest
 	// SystemPackages are the find_package names that were left to the system.
 	SystemPackages []string
 	// Scope is empty for a result that any build directory may use. Otherwise
@@ -90,6 +92,7 @@ func (r *Result) fields(c *record.Codec) {
 	})
 	c.Fixed(r.Family[:])
 	c.Fixed(r.Output[:])
+	c.Fixed(r.CompileCommands[:])
 	for _, list := range []*facts.List{
 		&r.Configure.Host, &r.Configure.Source, &r.Configure.Stages, &r.Build.Host, &r.Build.Source, &r.Build.Stages, &r.Generated,
 	} {

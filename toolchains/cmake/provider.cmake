@@ -152,6 +152,24 @@ function(_rockbuild_check_place name)
   endforeach()
 endfunction()
 
+# Sets _rockbuild_fetched to the packages that stand for what FetchContent calls name:
+# a declared dependency's package of that name, or else all those of the recipe of that name.
+function(_rockbuild_packages_for_fetch name)
+  string(TOLOWER "${name}" wanted)
+  set(found "")
+  foreach(package IN LISTS ROCKBUILD_PACKAGES)
+    _rockbuild_look_up(${package})
+    string(TOLOWER "${recipe}" recipe)
+    if(access STREQUAL "declared" AND lower STREQUAL wanted)
+      set(found ${package})
+      break()
+    elseif(access STREQUAL "declared" AND recipe STREQUAL wanted)
+      list(APPEND found ${package})
+    endif()
+  endforeach()
+  set(_rockbuild_fetched "${found}" PARENT_SCOPE)
+endfunction()
+
 # Packages are loaded under the project's own policies.
 cmake_policy(POP)
 
@@ -159,8 +177,17 @@ cmake_policy(POP)
 # further packages, so a variable that outlives a call carries the package's name.
 # rockbuild has filled in the name of CMake's own command.
 macro(_rockbuild_provide _rockbuild_method _rockbuild_name)
-  _rockbuild_decide(${_rockbuild_name} ${ARGN})
-  if(_rockbuild_route STREQUAL "route:loaded")
+  set(_rockbuild_route "route:${_rockbuild_method}")
+  if(_rockbuild_route STREQUAL "route:FIND_PACKAGE")
+    _rockbuild_decide(${_rockbuild_name} ${ARGN})
+  endif()
+  if(_rockbuild_route STREQUAL "route:FETCHCONTENT_MAKEAVAILABLE_SERIAL")
+    _rockbuild_packages_for_fetch(${_rockbuild_name})
+    foreach(_rockbuild_package IN LISTS _rockbuild_fetched)
+      find_package(${_rockbuild_package} REQUIRED GLOBAL)
+      FetchContent_SetPopulated(${_rockbuild_name})
+    endforeach()
+  elseif(_rockbuild_route STREQUAL "route:loaded")
     set(${_rockbuild_name}_FOUND TRUE)
   elseif(_rockbuild_route STREQUAL "route:inner")
     @FIND@(${_rockbuild_name} ${_rockbuild_config})
@@ -191,7 +218,7 @@ endmacro()
 
 if(ROCKBUILD_HAS_PROVIDER)
   set(_rockbuild_bypass BYPASS_PROVIDER)
-  cmake_language(SET_DEPENDENCY_PROVIDER _rockbuild_provide SUPPORTED_METHODS FIND_PACKAGE)
+  cmake_language(SET_DEPENDENCY_PROVIDER _rockbuild_provide SUPPORTED_METHODS FIND_PACKAGE FETCHCONTENT_MAKEAVAILABLE_SERIAL)
 else()
   # A replaced command stays callable with one more underscore. Replacing it
   # twice puts the real one out of reach of a project that does the same.

@@ -41,6 +41,8 @@ func (p *plain) lineFor(e event.Event) (line string, to io.Writer) {
 		line = fmt.Sprintf("%s %s | %s", e.Node, e.Step, e.Text)
 	case e.Kind == event.StepFinished && e.ExitCode == 0:
 		line = fmt.Sprintf("%s: %s took %s", e.Node, e.Step, Duration(e.Seconds))
+	case e.Kind == event.NodeFinished && e.State == event.Cached && p.node(e.Node).Prebuilt:
+		line = e.Node + ": copied from its prebuilt tree" + because(e.Reasons)
 	case e.Kind == event.NodeFinished:
 		line = e.Node + ": " + outcome(e)
 	case e.Kind == testsFinished:

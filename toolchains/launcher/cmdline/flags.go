@@ -35,8 +35,10 @@ func (in *Invocation) MapFlags() (flags []string) {
 		return nil
 	}
 	// GCC 12 does not pass -ffile-prefix-map on to the assembler.
-	for _, pair := range in.prefixMaps() {
+	for _, pair := range in.prefixMaps(DebugRoot+"/", DebugRoot+"/") {
 		flags = append(flags, "-fdebug-prefix-map="+pair)
+	}
+	for _, pair := range in.prefixMaps("./", in.Up) {
 		if in.Preprocesses() && !in.NoMacroMap {
 			flags = append(flags, "-fmacro-prefix-map="+pair)
 		}

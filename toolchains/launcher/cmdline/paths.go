@@ -12,7 +12,11 @@ import (
 
 // anyCwd is the working directory as compilers are told it in $PWD. They trust that
 // variable, so the real one stays out of places that no prefix map reaches (GCC's LTO sections).
-const anyCwd = "/proc/self/cwd"
+const anyCwd = "/proc/thread-self/cwd"
+
+// DebugRoot stands for the build directory in debug information. As it is absolute, a debugger can map
+// each node's files to their checkout, and without a map it is right for any tool that runs in the build directory.
+const DebugRoot = "/proc/self/cwd"
 
 // A layout translates between the paths of this build directory and those that hold in any.
 type layout struct {
@@ -115,20 +119,26 @@ func (l *layout) publicCwd() string {
 	return "./" + filepath.Join(folder, rest)
 }
 
-// prefixMaps returns OLD=NEW pairs. GCC takes the last that matches and clang 15
-// the longest, so the general one comes first.
-func (l *layout) prefixMaps() []string {
+// prefixMaps returns OLD=NEW pairs that put root for the build directory, and up for the way there.
+// GCC takes the last that matches and clang 15 the longest, so the general ones come first.
+func (l *layout) prefixMaps(root, up string) []string {
 	c := l.Config
-	pairs := []string{c.BuildDir + "/=./"}
+	pairs := []string{c.BuildDir + "/=" + root}
+	if l.Up != "" && up != l.Up {
+		pairs = append(pairs, l.Up+"="+up)
+		if source := l.relative(c.BuildDir + "/" + c.ID + "/src"); strings.HasPrefix(source, "../") {
+			pairs = append(pairs, source+"/="+up+c.Node+"/src/")
+		}
+	}
 	if c.ID != c.Node {
-		pairs = append(pairs, c.BuildDir+"/"+c.ID+"/=./"+c.Node+"/")
+		pairs = append(pairs, c.BuildDir+"/"+c.ID+"/="+root+c.Node+"/")
 	}
 	for _, folder := range slices.Sorted(maps.Keys(c.Aliases)) {
 		if folder != c.ID {
-			pairs = append(pairs, c.BuildDir+"/"+folder+"/=./"+c.Aliases[folder]+"/")
+			pairs = append(pairs, c.BuildDir+"/"+folder+"/="+root+c.Aliases[folder]+"/")
 		}
 		if l.Up != "" {
-			pairs = append(pairs, l.Up+folder+"/="+l.Up+c.Aliases[folder]+"/")
+			pairs = append(pairs, l.Up+folder+"/="+up+c.Aliases[folder]+"/")
 		}
 	}
 	return pairs

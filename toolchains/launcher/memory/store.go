@@ -27,7 +27,7 @@ const (
 )
 
 // StoreFormat starts each entry and each key. Change it with the format, and with anything that a key leaves out.
-const StoreFormat record.Format = "rockbuild launcher 3"
+const StoreFormat record.Format = "rockbuild launcher 4"
 
 // A Store is a folder of compressed records. The empty store holds and keeps nothing.
 type Store string

@@ -1,0 +1,83 @@
+package since
+
+import (
+	"context"
+	"encoding/json"
+	"maps"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"rockbuild/internal/fsx"
+	"rockbuild/recipes"
+	"rockbuild/recipes/source"
+)
+
+// Affected returns the IDs of the nodes of a graph that may differ from those at the revision. before is the graph then, and may be nil.
+func (h *History) Affected(ctx context.Context, graph, before *recipes.Graph, sources *source.Store) (map[string]bool, error) {
+	earlier := map[string]string{}
+	// A package that a recipe provides now is no longer found on the system, and any node may have taken it from there.
+	if before != nil && !slices.ContainsFunc(slices.Collect(maps.Keys(graph.Providers)), func(name string) bool { return before.Providers[name] == "" }) {
+		for _, node := range before.Nodes {
+			earlier[node.ID] = definition(node)
+		}
+	}
+	affected := map[string]bool{}
+	for _, node := range graph.Nodes {
+		changed, err := h.hasChangedFiles(ctx, node, sources)
+		if err != nil {
+			return nil, err
+		}
+		affected[node.ID] = changed || earlier[node.ID] != definition(node) ||
+			slices.ContainsFunc(node.Deps(), func(id string) bool { return affected[id] })
+	}
+	return affected, nil
+}
+
+// definition leaves out what neither a build nor a test depends on.
+func definition(node *recipes.Node) string {
+	bare := *node
+	bare.At, bare.Description, bare.Homepage = recipes.Position{}, "", ""
+	data, _ := json.Marshal(bare) // a node is serialisable
+	return string(data)
+}
+
+func (h *History) hasChangedFiles(ctx context.Context, node *recipes.Node, sources *source.Store) (bool, error) {
+	if node.Source.Path != "" {
+		identity, err := sources.Identify(ctx, node.Source)
+		if err != nil {
+			return true, nil //nolint:nilerr // the build says what is wrong
+		}
+		if identity.Origin == "" { // an archive
+			identity.Places = []string{realPath(node.Source.Path)}
+		}
+		for _, place := range identity.Places {
+			if changed, err := h.mayHaveChanged(ctx, place); changed || err != nil {
+				return true, err
+			}
+		}
+	}
+	return h.home != nil && slices.ContainsFunc(pathsNamedBy(node, string(h.home.checkout)), h.home.touch), nil
+}
+
+// pathsNamedBy lists the paths in a folder that a node's recipe or toolchain names in any way: steps may read them.
+func pathsNamedBy(node *recipes.Node, dir string) (paths []string) {
+	tc := node.Toolchain
+	texts := slices.Concat(
+		[]string{node.Prebuilt.Path, tc.Root, tc.CC, tc.CXX, tc.FC, tc.CMake, tc.Sysroot}, tc.CFlags, tc.CXXFlags, tc.FFlags, tc.LDFlags,
+		node.HostFiles, node.Tools, node.ConfigureArgs, node.Test.Command, slices.Collect(maps.Values(node.Defines)), slices.Collect(maps.Values(node.Env)))
+	for _, text := range texts {
+		for _, rest := range strings.Split(text, dir)[1:] {
+			if end := strings.IndexAny(rest, " ;:,'\"*"); end >= 0 { // a separator, or perhaps a part of the name
+				if rest = rest[:end]; !fsx.Exists(dir + rest) {
+					rest = filepath.Dir(rest)
+				}
+			}
+			paths = append(paths, filepath.Clean(dir+rest))
+		}
+	}
+	if src := node.Source; src.Path != "" && !src.Overridden && src.Subdir == "" { // it may be a link, and lead elsewhere now
+		paths = append(paths, src.Path)
+	}
+	return paths
+}

@@ -19,14 +19,15 @@ import (
 func main() {
 	log.SetFlags(0)
 	binary := flag.String("rockbuild", "bin/rockbuild", "the binary to time")
-	parts := flag.String("only", "small,hip,growth", "what to measure")
-	rounds := flag.Int("rounds", 3, "measurements of each quick row, of which the median counts")
+	parts := flag.String("only", "small,hip,edits,growth", "what to measure")
+	llvm := flag.String("llvm", ".tools/llvm-17", "an installed LLVM 17, for the edits")
+	rounds := flag.Int("rounds", 3, "measurements of each row, of which the median counts")
 	flag.Parse()
-	b := &bench{binary: check(filepath.Abs(*binary)), dir: check(os.MkdirTemp("", "bench")), rounds: *rounds}
+	b := &bench{binary: check(filepath.Abs(*binary)), dir: check(os.MkdirTemp("", "bench")), rounds: *rounds, llvm: check(filepath.Abs(*llvm))}
 	for part := range strings.SplitSeq(*parts, ",") {
-		measure := map[string]func(){"small": b.small, "hip": b.hip, "growth": b.growth, "matrix": b.matrix}[part]
+		measure := map[string]func(){"small": b.small, "hip": b.hip, "edits": b.edits, "growth": b.growth, "matrix": b.matrix}[part]
 		if measure == nil {
-			log.Fatalf("-only takes small, hip, growth and matrix, not %q", part)
+			log.Fatalf("-only takes small, hip, edits, growth and matrix, not %q", part)
 		}
 		measure()
 	}
@@ -34,8 +35,8 @@ func main() {
 }
 
 type bench struct {
-	binary, dir string
-	rounds      int
+	binary, dir, llvm string
+	rounds            int
 }
 
 func must(err error) {
@@ -96,4 +97,30 @@ func printHeader(cells ...string) {
 	fmt.Println()
 	printRow(cells...)
 	fmt.Println(strings.Repeat("|---", len(cells)) + "|")
+}
+
+func ratio(peer, own cost) string {
+	return fmt.Sprintf("%.2fx", peer.wall.Seconds()/own.wall.Seconds())
+}
+
+// copySources has rockbuild unpack and patch the sources of some recipes, and returns the folder that has a copy of each.
+func (b *bench) copySources(recipes string, names ...string) string {
+	origin := check(os.MkdirTemp(b.dir, "origin"))
+	write(origin+"/recipes.toml", "include = ['catalogue']\n%s", recipes)
+	for _, name := range names {
+		// A shell needs a configured tree, but the source is copied even if that fails.
+		shell := exec.Command(b.binary, "shell", name, "--cache-dir", "cache", "--", "true")
+		shell.Dir = origin
+		output, _ := shell.CombinedOutput()
+		if err := os.Rename(origin+"/build/"+name+"/src", origin+"/"+name); err != nil {
+			log.Fatalf("%s%v", output, err)
+		}
+	}
+	return origin
+}
+
+// appendTo adds a line to a file, which need not exist.
+func appendTo(path, format string, args ...any) {
+	text, _ := os.ReadFile(path)
+	write(path, "%s\n%s\n", text, fmt.Sprintf(format, args...))
 }

@@ -7,7 +7,6 @@ import (
 	"slices"
 	"strconv"
 	"strings"
-	"time"
 
 	"rockbuild/internal/fsx"
 )
@@ -31,7 +30,7 @@ type tool struct {
 	build func(w workload, home, dir string) cost
 }
 
-// tools lists rockbuild first, then its peers.
+// tools lists rockbuild first, then the other superbuilds.
 func (b *bench) tools() []tool {
 	return []tool{
 		{"rockbuild", func(w workload, home, dir string) cost {
@@ -91,27 +90,26 @@ func colcon(w workload, home, dir string) cost {
 
 // compare prints one row: each tool's median time, and the fastest peer's against rockbuild's.
 // The tools take turns, so that a change in the machine's speed reaches them all.
-func (b *bench) compare(title, target string, rounds int, measure func(t tool, home string, round int) cost) {
-	tools := b.tools()
+func (b *bench) compare(tools []tool, title, target string, rounds int, measure func(t tool, home string, round int) cost) {
 	costs := make([][]cost, len(tools))
 	for round := range rounds {
 		for i, t := range tools {
 			costs[i] = append(costs[i], measure(t, b.home(i), round))
 		}
 	}
-	row, best := []string{title}, time.Duration(1<<62)
+	row, best := []string{title}, median(costs[1])
 	for i := range tools {
 		c := median(costs[i])
-		if row = append(row, c.String()); i > 0 {
-			best = min(best, c.wall)
+		if row = append(row, c.String()); i > 0 && c.wall < best.wall {
+			best = c
 		}
 	}
-	printRow(append(row, fmt.Sprintf("%.2fx", best.Seconds()/median(costs[0]).wall.Seconds()), target)...)
+	printRow(append(row, ratio(best, median(costs[0])), target)...)
 }
 
-func (b *bench) printComparisonHeader(title string) {
+func printComparisonHeader(tools []tool, title string) {
 	cells := []string{title + ": time (CPU use)"}
-	for _, t := range b.tools() {
+	for _, t := range tools {
 		cells = append(cells, t.name)
 	}
 	printHeader(append(cells, "Faster by", "Target")...)

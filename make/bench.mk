@@ -1,9 +1,15 @@
 .PHONY: bench test-long
 
 # BENCH="-only small" measures a part.
-bench: build
+bench: build .tools/conan/bin/conan .tools/llvm-17/bin/clang
 	@scripts/need demo bench
-	$(GO) run -trimpath ./bench $(BENCH)
+	PATH="$$PATH:$(CURDIR)/.tools/conan/bin"; $(GO) run -trimpath ./bench $(BENCH)
+
+.tools/conan/bin/conan:
+	micromamba create -q -y -p $(CURDIR)/.tools/conan -c conda-forge conan
+
+.tools/llvm-17/bin/clang:
+	micromamba create -q -y -p $(CURDIR)/.tools/llvm-17 -c conda-forge llvmdev=17.0.6 clangdev=17.0.6 lld=17.0.6
 
 # SEED repeats the edits and kills of an earlier run.
 test-long:

@@ -17,6 +17,8 @@ source.sha256 = "03840fc3a615a56908d07df3f0d5ae6c09d63e0834b85703a959c159338de18
 source.urls = ["apt:roct-thunk-interface/trixie"]
 source.sha256 = "8f18a8dd6c3df3526c26440820a3c5d68ce0965e3da47cbdf10cb9b6f4fcc688"
 [recipes.rocr]
+source.subdir = "src"
+source.folders = ["."]
 source.urls = ["apt:rocr-runtime/trixie"]
 source.sha256 = "6eb7a02e5f1e5e3499206b9e74c9ccdd644abaafa2609dea0993124637617866"
 `

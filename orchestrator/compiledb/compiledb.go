@@ -6,6 +6,7 @@ import (
 	"bytes"
 	"cmp"
 	"encoding/json"
+	"errors"
 	"os"
 	"path/filepath"
 	"slices"
@@ -13,6 +14,7 @@ import (
 
 	"rockbuild/internal/digest"
 	"rockbuild/internal/fsx"
+	"rockbuild/internal/tree"
 	"rockbuild/orchestrator/buildsys"
 	"rockbuild/orchestrator/layout"
 	"rockbuild/stage/cache"
@@ -24,13 +26,20 @@ import (
 const buildMark, sourceMark = "\x01", "\x02"
 
 // treeCommands is the file in a node's state with the portable commands of its build tree.
-const treeCommands = "compile-commands"
+// treeDigest is a link that spells its digest, which an idle run reads with one call.
+const treeCommands, treeDigest = "compile-commands", "compile-commands.digest"
 
-// Keep notes the commands of a tree that has just been configured. portable replaces the build directory by "\x01".
-func Keep(dir layout.Node, p *buildsys.Project, portable func([]byte) []byte) error {
+// A portableTree is what clangd needs of a configured build tree.
+type portableTree struct {
+	Entries []buildsys.CompileCommand
+	Headers map[string][]byte // that configure wrote, by path in the build tree
+}
+
+// Keep notes the commands of a tree in which configure has just written some files. portable replaces the build directory by "\x01".
+func Keep(dir layout.Node, p *buildsys.Project, written []tree.Entry, portable func([]byte) []byte) error {
 	entries, _ := fsx.ReadJSON[[]buildsys.CompileCommand](p.Build + "/compile_commands.json") // not every project has one
 	if len(entries) == 0 {
-		return os.RemoveAll(dir.State(treeCommands))
+		return os.RemoveAll(dir.State(treeDigest))
 	}
 	source := cmp.Or(p.Origin, dir.Source()) + "/"
 	buildDir := filepath.Dir(string(dir)) + "/"
@@ -44,7 +53,19 @@ func Keep(dir layout.Node, p *buildsys.Project, portable func([]byte) []byte) er
 			return string(portable([]byte(word)))
 		})
 	}
-	return fsx.WriteJSON(dir.State(treeCommands), entries)
+	headers := map[string][]byte{}
+	for _, file := range written {
+		if name, inTree := strings.CutPrefix(file.Path, p.Build+"/"); inTree && isHeader(file) && !strings.Contains(name, "CMakeFiles/") {
+			data, _ := os.ReadFile(file.Path)
+			headers[name] = portable(data)
+		}
+	}
+	data, err := json.Marshal(portableTree{entries, headers})
+	return errors.Join(err, fsx.WriteFile(dir.State(treeCommands), data), fsx.Symlink(digest.Of(data).String(), dir.State(treeDigest)))
+}
+
+func isHeader(file tree.Entry) bool {
+	return file.Kind.HasContent() && slices.Contains([]string{".h", ".hh", ".hpp", ".hxx", ".cuh", ".inc", ".inl", ".def"}, filepath.Ext(file.Path))
 }
 
 // addHIPFlags adds what hipcc or the launcher would tell clang, and clangd cannot know.
@@ -66,10 +87,9 @@ func rewrite(c *buildsys.CompileCommand, change func(string) string) {
 
 // OfTree identifies the commands of a node's build tree. It is zero for none.
 func OfTree(dir layout.Node) digest.Digest {
-	if sum, err := digest.OfFile(dir.State(treeCommands)); err == nil {
-		return sum
-	}
-	return digest.Digest{}
+	name, _ := os.Readlink(dir.State(treeDigest))
+	sum, _ := digest.Parse(name)
+	return sum
 }
 
 // Share puts the commands of a node's build tree into a cache. Without them, a restored node only has no entries.
@@ -89,6 +109,7 @@ type Part struct {
 	Commands digest.Digest
 	Origin   string            `json:",omitempty"` // the user's folder; empty for the private copy
 	Variants map[string]string `json:",omitempty"` // IDs by recipe, in a matrix
+	InTree   bool              // the build tree has these very commands
 }
 
 // Merge makes the merged file hold some parts, and those of the other nodes that it had. Of nodes that share a source, the first to name a file wins.
@@ -105,13 +126,20 @@ func Merge(d layout.Dir, parts []Part, from cache.Cache) error {
 		}
 	}
 	parts = slices.DeleteFunc(parts, func(part Part) bool { return part.Commands.IsZero() })
+	for i, part := range parts {
+		parts[i].InTree = OfTree(d.Node(part.ID)) == part.Commands
+	}
 	described, err := json.Marshal(parts)
 	if exists := file.Exists(); err != nil || exists && bytes.Equal(described, file.Parts) || !exists && len(parts) == 0 {
 		return err
 	}
 	merged, owners := []buildsys.CompileCommand{}, map[string]string{}
 	for _, part := range parts {
-		for _, entry := range part.entries(d, from) {
+		entries, err := part.entries(d, from)
+		if err != nil {
+			return err
+		}
+		for _, entry := range entries {
 			if owner, taken := owners[entry.File]; !taken || owner == part.ID {
 				merged, owners[entry.File] = append(merged, entry), part.ID
 			}
@@ -124,20 +152,39 @@ func Merge(d layout.Dir, parts []Part, from cache.Cache) error {
 	return file.Replace(data, described)
 }
 
-func (p Part) entries(d layout.Dir, from cache.Cache) (entries []buildsys.CompileCommand) {
+// entries returns a part's commands. If its build tree is missing or configured otherwise, they name a folder that stands in for that.
+func (p Part) entries(d layout.Dir, from cache.Cache) ([]buildsys.CompileCommand, error) {
 	node := d.Node(p.ID)
-	for _, path := range []string{node.State(treeCommands), cachePath(from, p.Commands)} {
-		if data, _ := os.ReadFile(path); digest.Of(data) == p.Commands && json.Unmarshal(data, &entries) == nil {
-			break
-		}
+	file, folder := node.State(treeCommands), node.Build()
+	if !p.InTree {
+		file, folder = cachePath(from, p.Commands), node.State("for-clangd")
+	}
+	var stored portableTree
+	if data, _ := os.ReadFile(file); digest.Of(data) != p.Commands || json.Unmarshal(data, &stored) != nil {
+		return nil, nil //nolint:nilerr // the stage is from a remote cache, or they were pruned
 	}
 	var pairs []string
 	for name, id := range p.Variants {
 		pairs = append(pairs, buildMark+"/"+name+"/", string(d.Node(id))+"/")
 	}
 	replacer := strings.NewReplacer(append(pairs, buildMark, string(d), sourceMark, cmp.Or(p.Origin, node.Source()))...)
-	for i := range entries {
-		rewrite(&entries[i], replacer.Replace)
+	locate := func(text string) string { return strings.ReplaceAll(replacer.Replace(text), node.Build(), folder) }
+	for i := range stored.Entries {
+		rewrite(&stored.Entries[i], locate)
 	}
-	return entries
+	if p.InTree {
+		return stored.Entries, nil
+	}
+	err := fsx.EmptyDir(folder)
+	for _, entry := range stored.Entries {
+		if fsx.Within(filepath.Clean(entry.Directory), folder) {
+			err = errors.Join(err, os.MkdirAll(entry.Directory, 0o777))
+		}
+	}
+	for name, text := range stored.Headers {
+		if filepath.IsLocal(name) {
+			err = errors.Join(err, fsx.WriteFile(folder+"/"+name, []byte(locate(string(text)))))
+		}
+	}
+	return stored.Entries, err
 }

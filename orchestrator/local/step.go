@@ -93,7 +93,7 @@ func (s *step) run(commands buildsys.Step, options *observe.Options) (_ *observe
 		}
 	}
 	if options != nil {
-		if report = process.Trace.Report(); report.Unseen != "" {
+		if report = process.Trace.Report(); report.Unseen != "" && s.event.Step != event.Test {
 			b.tree.NoteUnseen()
 			if !b.runner.TrustUnobserved {
 				b.warn(fmt.Sprintf("%s, unobserved, %s", report.Unseen, machine.Unobserved))

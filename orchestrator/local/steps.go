@@ -29,7 +29,7 @@ func (b *builder) runConfigure(ctx context.Context) error {
 			findings, err = b.configure.Finish()
 		}
 		if err == nil {
-			err = compiledb.Keep(b.Dir, b.project, portable(b))
+			err = compiledb.Keep(b.Dir, b.project, report.Outputs, portable(b))
 		}
 		if err != nil {
 			return err

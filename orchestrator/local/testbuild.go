@@ -3,21 +3,16 @@ package local
 import (
 	"cmp"
 	"context"
-	"io"
+	"maps"
 	"path"
 	"slices"
 	"strings"
 
 	"rockbuild/internal/facts"
 	"rockbuild/internal/fsx"
-	"rockbuild/internal/tree"
 	"rockbuild/orchestrator/buildsys"
-	"rockbuild/orchestrator/event"
-	"rockbuild/orchestrator/observe"
-	"rockbuild/orchestrator/proc"
 	"rockbuild/orchestrator/suite"
 	"rockbuild/orchestrator/worktree"
-	"rockbuild/recipes"
 )
 
 // A testBuild builds as much of a configured tree as the chosen tests need.
@@ -38,8 +33,7 @@ func (t *testBuild) prepare(ctx context.Context, selection suite.Selection) (tes
 	needs := selection.Targets
 	if len(needs) == 0 {
 		needs = t.namesWhere(func(target buildsys.Target) bool { return target.ListsTests })
-		// Meson's tests say what they need, also beyond the whole build.
-		if !selection.IsPartial() && t.Node.System != recipes.Meson || len(t.targets) == 0 || len(t.Node.Test.Command) > 0 {
+		if len(t.targets) == 0 || len(t.Node.Test.Command) > 0 {
 			needs = []string{buildsys.All}
 		}
 	}
@@ -93,8 +87,10 @@ func (t *testBuild) add(ctx context.Context, names []string) (grew bool, err err
 			return true, err
 		}
 	}
-	if t.tree.IsBuilt() {
+	if earlier, isCurrent := t.tree.Has(); isCurrent && len(earlier) == 0 {
 		names = append(names, buildsys.All)
+	} else if isCurrent {
+		names = append(names, earlier...)
 	}
 	t.built = slices.Compact(slices.Sorted(slices.Values(append(t.built, names...))))
 	_, err = t.runBuild(ctx, t.goalTargets(), true)
@@ -115,7 +111,7 @@ func (t *testBuild) goalTargets() []string {
 	return append(beyond, buildsys.All)
 }
 
-// testLitter is the folder of a node's state for what is left by listing tests, or by running them a second time.
+// testLitter is the folder of a node's state for what is left by listing tests.
 const testLitter = "test-litter"
 
 // aside calls run, and moves what that leaves in the tree to a folder. Nothing that tests write is ever installed.
@@ -135,66 +131,32 @@ func (t *testBuild) aside(folder string, run func() error) error {
 	return cmp.Or(runErr, err)
 }
 
-// addWhatTestsMissed finds out whether tests did not pass for lack of a file that the rest of the build makes, such as a plug-in.
-// Nothing declares that, so it runs them again under observation. It reports whether it has built such a file.
-func (t *testBuild) addWhatTestsMissed(ctx context.Context, selection suite.Selection, cases []suite.Case) (bool, error) {
-	selection.Shards, selection.Shard = 0, 0
-	for _, c := range cases {
-		if c.Outcome != suite.Passed && c.Reason != "Timeout" && c.Reason != "Disabled" {
-			selection.Only = append(selection.Only, c.Name)
-		}
-	}
-	unbuilt := t.namesWhere(func(target buildsys.Target) bool {
-		return !target.Optional && !t.has(target.Name) && (target.File == "" || !fsx.Exists(target.File))
+// unbuilt lists the targets of the whole build that are missing, or may be.
+func (t *testBuild) unbuilt() []buildsys.Target {
+	return slices.DeleteFunc(slices.Clone(t.targets), func(target buildsys.Target) bool {
+		return target.Optional || t.has(target.Name) || fsx.Exists(target.File)
 	})
-	if len(selection.Only) == 0 || len(unbuilt) == 0 || !t.observes {
-		return false, nil
-	}
-	t.runner.Events.Notify(t.Node.ID + ": the tests that did not pass run once more, to see whether they need a file that was not built")
-	var missed []string
-	err := t.aside(t.Dir.State(testLitter), func() error {
-		tests, err := findTests(ctx, t.builder, selection, t.targets)
-		if tests != nil {
-			missed = t.filesMissedBy(ctx, tests)
-		}
-		return err
-	})
-	if err != nil || len(missed) == 0 {
-		return false, err
-	}
-	_, err = t.add(ctx, t.namesWhere(func(target buildsys.Target) bool {
-		return slices.Contains(unbuilt, target.Name) && slices.ContainsFunc(missed, func(file string) bool {
-			// Nobody knows what a custom target writes, but hardly the libraries that the loader tries everywhere.
-			return strings.HasPrefix(target.File+".", file+".") || target.File == "" && !tree.IsSharedLibrary(path.Base(file))
-		})
-	}))
-	return slices.ContainsFunc(missed, fsx.Exists), err
 }
 
-// filesMissedBy runs tests, and returns the paths in the node's folder at which they found nothing.
-func (t *testBuild) filesMissedBy(ctx context.Context, tests *suite.Suite) (missed []string) {
-	if timeout := testTimeout(t.builder); timeout > 0 {
-		var cancel context.CancelFunc
-		ctx, cancel = context.WithTimeout(ctx, timeout)
-		defer cancel()
-	}
-	trace := observe.New(observe.Options{Disk: t.runner.Disk, Table: facts.Table{}, Zone: zones(t.builder), TraitsOf: traitsOf})
-	for _, command := range tests.Commands {
-		process := proc.Command{
-			Args: command.Args, Dir: command.Dir, Env: t.variables(event.Test, tests.Env).reveal(), SessionFile: t.Dir.State("session"), Trace: trace,
-		}
-		_, _ = proc.Run(ctx, process, func(output io.Reader) error {
-			_, err := io.Copy(io.Discard, output)
-			return err
-		})
-	}
-	if tests.Cases != nil {
-		_, _ = tests.Cases() // it removes reports that may hold credentials
-	}
-	for _, fact := range trace.Report().Facts {
+// addWhatTestsMissed builds the files that tests looked for in vain, such as a plug-in, and reports whether there were any.
+func (t *testBuild) addWhatTestsMissed(ctx context.Context, seen []*facts.Fact, someFailed bool) (bool, error) {
+	absent, listed := map[string]bool{}, map[string]bool{}
+	for _, fact := range seen {
 		if _, inTree := worktree.Root(t.Dir).Name(fact.Path); inTree && fact.State == facts.Absent && !fsx.Exists(fact.Path) {
-			missed = append(missed, fact.Path)
+			absent[fact.Path] = true
+		} else if inTree && fact.Aspect == facts.Names {
+			listed[fact.Path] = true
 		}
 	}
-	return missed
+	var makers, custom []string
+	for _, target := range t.unbuilt() {
+		unversioned, _, _ := strings.Cut(target.File, ".so.")
+		if dir := path.Dir(target.File); absent[target.File] || absent[unversioned+".so"] || absent[dir] || listed[dir] {
+			makers = append(makers, target.Name)
+		} else if target.File == "" && someFailed && len(absent) > 0 { // nobody knows what it writes
+			custom = append(custom, target.Name)
+		}
+	}
+	_, err := t.add(ctx, append(makers, custom...))
+	return len(makers) > 0 || slices.ContainsFunc(slices.Collect(maps.Keys(absent)), fsx.Exists), err
 }

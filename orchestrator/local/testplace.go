@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"os"
+	"slices"
 
 	"rockbuild/orchestrator/store"
 	"rockbuild/orchestrator/suite"
@@ -22,7 +23,7 @@ func testInDist(ctx context.Context, b *builder, selection suite.Selection, resu
 	}
 	tests, err := findTests(ctx, b, selection, nil)
 	if err == nil {
-		err = runTests(ctx, b, tests, selection, result)
+		err = (&testRun{builder: b, tests: tests, selection: selection}).perform(ctx, result)
 	}
 	return cmp.Or(err, store.WriteDist(b.Action, func([]string) error { return nil }))
 }
@@ -46,11 +47,13 @@ func testInTree(ctx context.Context, b *builder, selection suite.Selection, resu
 		if err != nil {
 			return err
 		}
-		testErr := build.aside(b.Dir.TestOutput(), func() error { return runTests(ctx, b, tests, selection, result) })
-		if ctx.Err() != nil || !selection.IsPartial() {
+		// Nothing declares all that a test needs. So in a tree that is built in part, tests are observed.
+		run := testRun{builder: b, tests: tests, selection: selection, targets: build.targets, observes: b.observes && len(build.unbuilt()) > 0}
+		testErr := build.aside(b.Dir.TestOutput(), func() error { return run.perform(ctx, result) })
+		if ctx.Err() != nil || !run.observes {
 			return testErr
 		}
-		if again, err := build.addWhatTestsMissed(ctx, selection, result.Cases); err != nil || !again {
+		if again, err := build.addWhatTestsMissed(ctx, run.seen, slices.ContainsFunc(result.Cases, isInDoubt)); err != nil || !again {
 			return cmp.Or(testErr, err)
 		}
 	}

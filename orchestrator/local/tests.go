@@ -1,7 +1,6 @@
 package local
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -10,7 +9,6 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
-	"time"
 
 	"rockbuild/internal/fsx"
 	"rockbuild/internal/tree"
@@ -48,7 +46,7 @@ func (r *Runner) Test(ctx context.Context, a *action.Action, options suite.Selec
 	switch result.Outcome = suite.Overall(result.Cases); {
 	case err != nil:
 		result.Reason = err.Error()
-	case result.Outcome == suite.NoTests && options.IsPartial():
+	case result.Outcome == suite.NoTests && (options.IsPartial() || len(options.Args) > 0):
 		result.Reason = "none matches the filters"
 	case result.Outcome == suite.NoTests:
 		result.Reason = "its build defines none, and its recipe has no test.command"
@@ -56,40 +54,6 @@ func (r *Runner) Test(ctx context.Context, a *action.Action, options suite.Selec
 		result.Reason = result.Cases[0].Reason
 	}
 	return result
-}
-
-// runTests runs the test step, and notes its cases and time in result.
-func runTests(ctx context.Context, b *builder, tests *suite.Suite, options suite.Selection, result *suite.Result) error {
-	if tests == nil {
-		return nil
-	}
-	a, timeout := b.Action, testTimeout(b)
-	if tests.Whole {
-		timeout = cmp.Or(options.Timeout, timeout)
-	}
-	finished, err := runLogged(ctx, b, event.Test, timeout, func(s *step) error {
-		_, err := s.run(tests.Step, nil)
-		return err
-	})
-	b.runner.Events.Emit(finished)
-	if result.Seconds = finished.Seconds; tests.Cases != nil {
-		var readErr error
-		result.Cases, readErr = tests.Cases()
-		err = cmp.Or(err, readErr)
-	}
-	switch {
-	case len(a.Node.Test.Command) > 0 && finished.ExitCode == suite.SkipCode:
-		result.Cases = suite.Whole(a.Node, suite.Skipped, fmt.Sprintf("its command ended with code %d", suite.SkipCode)).Cases
-		return nil
-	case err == nil && tests.Whole && (len(result.Cases) == 0 || suite.Overall(result.Cases) == suite.Failed):
-		// The exit code decides: a test may print what looks like a verdict.
-		result.Cases = []suite.Case{{Name: a.Node.Name, Outcome: suite.Passed, Seconds: finished.Seconds}}
-	}
-	return err
-}
-
-func testTimeout(b *builder) time.Duration {
-	return cmp.Or(b.Node.Test.Timeout, b.Node.Resources.Timeout, b.runner.Timeout)
 }
 
 // findTests returns the step that runs the chosen tests of a node, or nil if there are none.

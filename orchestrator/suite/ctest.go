@@ -48,7 +48,8 @@ func (c CTest) Suite(ctx context.Context, selection Selection) (*Suite, error) {
 			filters = append(filters, filter.flag, filter.pattern.String())
 		}
 	}
-	if selection.IsPartial() {
+	isOptional := func(target buildsys.Target) bool { return target.Optional && target.File != "" }
+	if selection.IsPartial() || slices.ContainsFunc(c.Targets, isOptional) {
 		var err error
 		if filters, suite.Needs, err = c.choose(ctx, selection, filters); err != nil || len(suite.Needs) == 0 {
 			return nil, err

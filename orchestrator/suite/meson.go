@@ -44,6 +44,13 @@ func Meson(p *buildsys.Project, selection Selection) (*Suite, error) {
 	if selection.Timeout > 0 { // Meson itself can only scale the limits that the project gives
 		args = append(args, fmt.Sprintf("--wrapper=timeout --verbose --kill-after=5 %f", selection.Timeout.Seconds()))
 	}
+	for _, test := range tests { // tests of different suites may have one name
+		for _, label := range test.Suite {
+			if selection.Label != nil && selection.Label.MatchString(label) && !slices.Contains(args, "--suite="+label) {
+				args = append(args, "--suite="+label)
+			}
+		}
+	}
 	if args = append(args, selection.Args...); len(names) < len(tests) {
 		slices.Sort(names)
 		args = append(append(args, "--"), slices.Compact(names)...)

@@ -23,7 +23,7 @@ type Goal struct {
 	Lines func() ([]string, error)
 	// RuleOutputs are files that make has a rule for. A copy that came with the source must not pass for up to date.
 	RuleOutputs []string
-	// KeepExtras leaves a finished tree as it is, with whatever tests have built there.
+	// KeepExtras leaves a finished tree as it is, with whatever tests have built there, while source and dependencies are the same.
 	KeepExtras bool
 }
 
@@ -39,7 +39,7 @@ func (t *Tree) Plan(goal Goal) (*Pass, error) {
 		return &Pass{tree: t, goal: goal}, nil
 	}
 	t.Suspect = t.Suspect || t.Environment != goal.Environment
-	if goal.KeepExtras && t.IsBuilt() {
+	if goal.KeepExtras && !t.Rekeyed && t.Phase == Built && t.isCurrent() {
 		return nil, t.journal.rewrite(t.history)
 	}
 	isNew := func(target string) bool { return !slices.Contains(t.Targets, target) }
@@ -56,8 +56,12 @@ func (t *Tree) Plan(goal Goal) (*Pass, error) {
 	if t.Environment, t.Reconfigured = goal.Environment, false; !isBuilt {
 		t.Phase, t.Targets = Configured, goal.Targets
 	}
-	if err := t.become(want); err != nil || isBuilt {
+	if err := t.become(want); err != nil {
 		return nil, err
+	}
+	t.Rekeyed = false
+	if t.journal.addHeader(t.header); isBuilt {
+		return nil, nil
 	}
 	pass := newPass(t, goal)
 	t.outdate(goal.RuleOutputs, pass.kept)
@@ -75,8 +79,12 @@ func (t *Tree) outdate(files []string, made map[string]*Command) {
 	}
 }
 
-// IsBuilt reports whether the last build was a whole one, and nothing that it read has changed.
-func (t *Tree) IsBuilt() bool { return t.Phase == Built && !t.Suspect && !t.hasDue() }
+// Has reports whether the last build succeeded and nothing that it read has changed, and gives its targets.
+func (t *Tree) Has() (targets []string, _ bool) {
+	return t.Targets, t.Phase >= PartlyBuilt && t.isCurrent()
+}
+
+func (t *Tree) isCurrent() bool { return !t.Suspect && !t.hasDue() }
 
 func (t *Tree) hasDue() bool {
 	return slices.ContainsFunc(t.commands, func(c *Command) bool { return c.Status == Due })

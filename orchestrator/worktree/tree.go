@@ -108,7 +108,7 @@ func (t *Tree) update() error {
 		}
 	}
 	if t.Key != t.spec.Key {
-		t.Key = t.spec.Key
+		t.Key, t.Rekeyed = t.spec.Key, true
 		t.inherit()
 	}
 	base, configured := t.baseWithNewSource()

@@ -20,7 +20,7 @@ import (
 // Recipe returns the text of a recipe file for the project in dir, which is absolute, and the recipe's name.
 func Recipe(dir string, catalogue *recipes.File) (text, name string, _ error) {
 	presets := readPresets(dir+"/CMakePresets.json", map[string]bool{})
-	presetNames := slices.DeleteFunc(presets.visibleNames(), func(name string) bool { return !isName(name) })
+	presetNames := presets.visibleNames()
 	var chosen string // with several, a plain configure is the project's default
 	if len(presetNames) == 1 {
 		chosen = presetNames[0]
@@ -34,7 +34,7 @@ func Recipe(dir string, catalogue *recipes.File) (text, name string, _ error) {
 	}
 	var file strings.Builder
 	set := func(key string, value any) {
-		if encoded := quote(value); encoded != `""` && encoded != "null" {
+		if encoded := quote(value); encoded != `""` && encoded != "null" && encoded != "[]" {
 			fmt.Fprintf(&file, "%s = %s\n", key, encoded)
 		}
 	}
@@ -63,7 +63,22 @@ func Recipe(dir string, catalogue *recipes.File) (text, name string, _ error) {
 		fmt.Fprintf(&file, "defines.%s = %s\n", key(define), quote(defines[define]))
 	}
 	if len(defines) > 0 {
-		remark("The defines are those of the preset %s.", []string{chosen})
+		remark("The defines are those of the preset %s.", []string{recipeLike(chosen)})
+	}
+	if off, on := p.testSwitches(); len(on) > 0 {
+		remark("The tests are built too. To leave them out, define as false: %s.", on)
+	} else if len(off) > 0 {
+		file.WriteString("options.test = false # `rockbuild test` turns it on\n")
+		for _, name := range off {
+			defines[name] = "ON"
+			set("when.test.defines."+key(name), true)
+		}
+		tested, _ := readProject(dir, defines)
+		all := tested.dependencies(catalogue)
+		isKnown := func(name string) bool { return slices.Contains(d.build, name) || slices.Contains(d.runtime, name) }
+		set("when.test.build_deps", slices.DeleteFunc(all.build, isKnown))
+		set("when.test.runtime_deps", slices.DeleteFunc(all.runtime, isKnown))
+		d.optional = slices.DeleteFunc(d.optional, func(name string) bool { return !slices.Contains(all.optional, name) })
 	}
 	remark("These variables of the preset need a toolchain, a setting or a plain value: %s.", left)
 	remark("FetchContent cannot download during a build. Add a recipe of that name to the dependencies for each of: %s.", d.fetched)
@@ -72,15 +87,33 @@ func Recipe(dir string, catalogue *recipes.File) (text, name string, _ error) {
 	if !p.installs {
 		file.WriteString("# No install() was found. The stage and the dist hold only what the project installs.\n")
 	}
-	for _, preset := range slices.DeleteFunc(presetNames, func(preset string) bool { return preset == chosen }) {
-		file.WriteString(profileOf(presets, preset, name))
+	profiles := map[string]bool{}
+	for _, preset := range presetNames {
+		if profile := recipeLike(preset); !profiles[profile] {
+			own, _ := presets.defines(preset)
+			maps.DeleteFunc(own, func(define, _ string) bool { return preset == chosen && define != "CMAKE_BUILD_TYPE" })
+			file.WriteString(profileOf(profile, name, own))
+			profiles[profile] = true
+		}
 	}
 	return file.String(), name, nil
 }
 
-// profileOf returns a preset as the profile of the same name, if it sets anything.
-func profileOf(all presets, preset, recipe string) (text string) {
-	defines, _ := all.defines(preset)
+// testSwitches lists the project's options that seem to switch its tests, by their defaults.
+func (p *project) testSwitches() (off, on []string) {
+	isSwitch := regexp.MustCompile(`(?i)^([a-z\d]+_)?((BUILD|ENABLE)_?)?TEST(S|ING)?$`).MatchString
+	for _, name := range slices.Compact(slices.Sorted(slices.Values(p.options))) {
+		if value, _ := constant(p.variables[name]); isSwitch(name) && value == yes {
+			on = append(on, name)
+		} else if isSwitch(name) && isKnown(p.variables[name]) {
+			off = append(off, name)
+		}
+	}
+	return off, on
+}
+
+// profileOf returns a preset's variables as a profile, if they set anything.
+func profileOf(profile, recipe string, defines map[string]string) (text string) {
 	for _, define := range slices.Sorted(maps.Keys(defines)) {
 		if define != "CMAKE_BUILD_TYPE" {
 			text += fmt.Sprintf("defines.%s.%s = %s\n", key(recipe), key(define), quote(defines[define]))
@@ -91,7 +124,7 @@ func profileOf(all presets, preset, recipe string) (text string) {
 	if text == "" {
 		return ""
 	}
-	return fmt.Sprintf("\n[profiles.%s] # the preset of that name\n%s", key(preset), text)
+	return fmt.Sprintf("\n[profiles.%s] # the preset of that name\n%s", key(profile), text)
 }
 
 func isName(text string) bool { return namePattern().MatchString(text) }
@@ -115,12 +148,17 @@ func quote(value any) string {
 	return strings.NewReplacer(`","`, `", "`, "\x7f", "", "\n", "").Replace(encoded.String())
 }
 
+// recipeLike leaves of a text what a name in a recipe file may hold.
+func recipeLike(text string) string {
+	return cmp.Or(strings.Trim(regexp.MustCompile(`[^\w.+-]+`).ReplaceAllString(text, "_"), "._-"), "project")
+}
+
 // recipeName avoids the catalogue's names, which would override its recipes, and the reserved ones.
 func recipeName(project, dir string, catalogue *recipes.File) string {
 	if project == "" || strings.Contains(project, "${") {
 		project = filepath.Base(dir)
 	}
-	name := cmp.Or(strings.Trim(regexp.MustCompile(`[^\w.+-]+`).ReplaceAllString(strings.ToLower(project), "_"), "._-"), "project")
+	name := recipeLike(strings.ToLower(project))
 	if _, err := catalogue.Lookup(name); err == nil || name == "logs" || name == "artifacts" {
 		return "my_" + name
 	}

@@ -98,12 +98,19 @@ build_deps = ["googletest"]
 defines.LEVEL = "2"
 defines.P_TESTS = "ON"
 # The defines are those of the preset default.
+# The tests are built too. To leave them out, define as false: P_TESTS.
 # These variables of the preset need a toolchain, a setting or a plain value: "CMAKE_CXX_COMPILER", "OUT".
 # FetchContent cannot download during a build. Add a recipe of that name to the dependencies for each of: json.
 
 [profiles.debug] # the preset of that name
 build_types.p = "Debug"
 defines.p.LEVEL = "0"
+`},
+		"tests that are off": {"project(p)\noption(BUILD_TEST \"\" OFF)\nif(BUILD_TEST)\nfind_package(GTest)\nendif()\ninstall(TARGETS p)\n", `[recipes.p]
+source.path = "."
+options.test = false # ` + "`rockbuild test`" + ` turns it on
+when.test.defines.BUILD_TEST = true
+when.test.build_deps = ["googletest"]
 `},
 		"a name of the catalogue": {"project(zstd VERSION ${GIT})\ninstall(FILES zstdConfig.cmake)\n", "[recipes.my_zstd]\nsource.path = \".\"\n"},
 		"cut short":               {"endif() else() ) project(${NAME}) install(TARGETS a) set(\"", "[recipes.my_app]\nsource.path = \".\"\n"},

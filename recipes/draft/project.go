@@ -21,7 +21,7 @@ const mostCommands, deepestCall = 1_000_000, 32
 type project struct {
 	name, version, description   string
 	installs                     bool
-	provides                     []string
+	provides, options            []string
 	packages, languages, fetched []use
 
 	variables map[string]string
@@ -174,6 +174,9 @@ func (p *project) note(c command, at place) {
 	case "enable_language":
 		p.languages = append(p.languages, uses(c.args, off)...)
 	case "option":
+		if !off {
+			p.options = append(p.options, first)
+		}
 		p.setDefault(first, append(rest, "OFF", "OFF")[1], at.runs)
 	case "cmake_dependent_option":
 		if len(rest) == 4 {

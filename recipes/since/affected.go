@@ -4,6 +4,7 @@ import (
 	"context"
 	"encoding/json"
 	"maps"
+	"os"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -43,6 +44,10 @@ func definition(node *recipes.Node) string {
 }
 
 func (h *History) hasChangedFiles(ctx context.Context, node *recipes.Node, sources *source.Store) (bool, error) {
+	var named []string
+	if h.home != nil {
+		named = pathsNamedBy(node, string(h.home.checkout))
+	}
 	if node.Source.Path != "" {
 		identity, err := sources.Identify(ctx, node.Source)
 		if err != nil {
@@ -56,8 +61,34 @@ func (h *History) hasChangedFiles(ctx context.Context, node *recipes.Node, sourc
 				return true, err
 			}
 		}
+		named = slices.Concat(named, identity.Links, []string{node.Source.Path + "/" + node.Source.Subdir})
 	}
-	return h.home != nil && slices.ContainsFunc(pathsNamedBy(node, string(h.home.checkout)), h.home.touch), nil
+	for _, path := range named {
+		for _, c := range h.checkouts {
+			if c != nil && slices.ContainsFunc(wayTo(path), c.touch) {
+				return true, nil
+			}
+		}
+	}
+	return false, nil
+}
+
+// wayTo lists the links that a path leads through, and where it ends. That need not exist.
+func wayTo(path string) (way []string) {
+	const mostLinks = 40
+	at := "/"
+	for rest := strings.Split(path, "/"); len(rest) > 0; {
+		next := filepath.Join(at, rest[0])
+		target, err := os.Readlink(next)
+		if rest = rest[1:]; err != nil || len(way) == mostLinks {
+			at = next
+			continue
+		}
+		if way, rest = append(way, next), append(strings.Split(target, "/"), rest...); filepath.IsAbs(target) {
+			at = "/"
+		}
+	}
+	return append(way, at)
 }
 
 // pathsNamedBy lists the paths in a folder that a node's recipe or toolchain names in any way: steps may read them.
@@ -75,9 +106,6 @@ func pathsNamedBy(node *recipes.Node, dir string) (paths []string) {
 			}
 			paths = append(paths, filepath.Clean(dir+rest))
 		}
-	}
-	if src := node.Source; src.Path != "" && !src.Overridden && src.Subdir == "" { // it may be a link, and lead elsewhere now
-		paths = append(paths, src.Path)
 	}
 	return paths
 }

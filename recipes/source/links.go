@@ -15,11 +15,12 @@ import (
 
 // A localCopy plans a self-contained copy of some of the user's files and folders.
 type localCopy struct {
-	store  *Store
-	files  tree.Manifest
-	mounts []mount
-	places []string // the targets of the mounts, single files too
-	links  []link   // not yet known to work in the copy
+	store   *Store
+	files   tree.Manifest
+	mounts  []mount
+	linksAt []string // of all links that were found
+	places  []string // the targets of the mounts, single files too
+	links   []link   // not yet known to work in the copy
 }
 
 // A mount puts the user's folder target, whose path holds no link, at name in the copy.
@@ -53,7 +54,7 @@ func (c *localCopy) mount(ctx context.Context, name, target string) error {
 			entry.Path = name + "/" + inside
 		}
 		if entry.Kind == tree.Symlink {
-			c.links = append(c.links, link{entry.Path, target + "/" + inside})
+			c.links, c.linksAt = append(c.links, link{entry.Path, target + "/" + inside}), append(c.linksAt, target+"/"+inside)
 		}
 		c.files = append(c.files, entry)
 	}

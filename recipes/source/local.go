@@ -24,10 +24,10 @@ type local struct {
 	sum digest.Digest // of the archive, or of files
 
 	// For a folder.
-	root, subdir string
-	files        tree.Manifest
-	patches      []recipes.Patch
-	places       []string
+	root, subdir  string
+	files         tree.Manifest
+	patches       []recipes.Patch
+	places, links []string
 }
 
 func (l local) isFolder() bool { return l.root != "" }
@@ -89,7 +89,7 @@ func (s *Store) localFolder(ctx context.Context, src recipes.Source) (local, err
 	if err := plan.settleLinks(ctx); err != nil {
 		return local{}, err
 	}
-	found.files, found.sum, found.places = plan.files, plan.files.Digest(), plan.places
+	found.files, found.sum, found.places, found.links = plan.files, plan.files.Digest(), plan.places, plan.linksAt
 	return found, nil
 }
 

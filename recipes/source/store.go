@@ -61,6 +61,8 @@ type Identity struct {
 	// Origin is the folder that Files are named from, and Places are the real paths of all that they come from.
 	Origin string
 	Places []string
+	// Links are the paths of the symbolic links there, broken ones too.
+	Links []string
 }
 
 // A Tree is a source that is ready to be copied. Its files must not be written to.
@@ -94,7 +96,7 @@ func (s *Store) Identify(ctx context.Context, src recipes.Source) (Identity, err
 	if err != nil {
 		return Identity{}, err
 	}
-	return Identity{inputsOf(src, found), found.files, found.root, found.places}, nil
+	return Identity{inputsOf(src, found), found.files, found.root, found.places, found.links}, nil
 }
 
 func inputsOf(src recipes.Source, found local) map[string]string {

@@ -16,6 +16,7 @@ type CMakeFeature string
 const (
 	Essentials        CMakeFeature = "ESSENTIALS"
 	OriginRPath       CMakeFeature = "ORIGIN_RPATH"
+	TraceFile         CMakeFeature = "TRACE_FILE"
 	MultiConfig       CMakeFeature = "MULTI_CONFIG"
 	CUDAArchitectures CMakeFeature = "CUDA_ARCHITECTURES"
 	Defer             CMakeFeature = "DEFER"
@@ -26,7 +27,7 @@ const (
 
 func firstReleases() map[CMakeFeature]string {
 	return map[CMakeFeature]string{
-		Essentials: "3.10", OriginRPath: "3.14", MultiConfig: "3.17", CUDAArchitectures: "3.18", Defer: "3.19",
+		Essentials: "3.10", OriginRPath: "3.14", TraceFile: "3.16", MultiConfig: "3.17", CUDAArchitectures: "3.18", Defer: "3.19",
 		LinkerLauncher: "3.21", Provider: "3.24", GPULinkerLauncher: "4.1",
 	}
 }

@@ -40,7 +40,8 @@ func explainFailure(s *step, message string) *event.Failure {
 			}
 		}
 	}
-	if failure.Hint == "" && s.askedGit {
+	// Many projects ask git and do without its answer. Those that cannot fail as they take the text apart.
+	if failure.Hint == "" && s.askedGit && regexp.MustCompile(`(?i)\bgit\b|version|\((string|list|math)\)`).MatchString(strings.Join(failure.Excerpt, "\n")) {
 		failure.Hint = "The step ran git, but steps work on a copy of the source that has no .git, so `git describe` finds nothing. " +
 			fmt.Sprintf("If the project wants its version from there, give it by a define or a patch (%s).", b.Node.At)
 	}

@@ -8,6 +8,7 @@ import (
 	"rockbuild/internal/budget"
 	"rockbuild/internal/digest"
 	"rockbuild/internal/fsx"
+	"rockbuild/orchestrator/buildsys"
 	"rockbuild/orchestrator/observe"
 	"rockbuild/orchestrator/worktree"
 	"rockbuild/stage"
@@ -60,9 +61,9 @@ var unreadFiles = []string{
 
 // zones says how a node's steps' accesses to a path count.
 func zones(b *builder) func(path string) observe.Zone {
-	root, buildDir := worktree.Root(b.Dir), string(b.runner.Dir)
+	root, buildDir, state := worktree.Root(b.Dir), string(b.runner.Dir), filepath.Clean(b.Dir.State(""))
 	own := append([]string{
-		b.Dir.Install(), b.Dir.State("journal"), b.project.Launcher, b.Dir.State("bin/" + cmdline.ConfigName), b.runner.Binary,
+		b.Dir.Install(), b.Dir.State("journal"), filepath.Dir(b.Dir.State(traceName)), b.project.Launcher, b.Dir.State("bin/" + cmdline.ConfigName), b.runner.Binary,
 		b.runner.cachePath(cache.Compiles),
 	}, b.caches.remote.Writable...)
 	isIn := func(path string, dirs ...string) bool {
@@ -72,7 +73,7 @@ func zones(b *builder) func(path string) observe.Zone {
 		switch _, inTree := root.Name(path); {
 		case inTree:
 			return observe.Owned
-		case isIn(path, own...):
+		case isIn(path, own...), path == string(root), path == state: // find_package lists the folder above each on PATH
 			return observe.Ignored
 		case isIn(path, buildDir, "/dev/shm"):
 			return observe.Foreign
@@ -115,6 +116,10 @@ func traitsOf(program string, args []string) observe.Traits {
 		traits.Links = !hasArgument(func(arg string) bool { return strings.HasPrefix(arg, "-b") || strings.Contains(arg, "-format") })
 	case slices.Contains([]string{"sccache", "distcc", "icecc"}, name):
 		traits.Delegates = len(args) > 2
+	case hasArgument(func(arg string) bool {
+		return strings.HasPrefix(arg, buildsys.TraceFlag) && strings.HasSuffix(arg, "/"+traceName)
+	}):
+		traits.MayIgnoreSizes = true
 	case name == "nvcc": // it looks through the temporary folder for its own files
 		traits.ListsIdly = true
 	case strings.HasPrefix(name, "clang"):

@@ -11,6 +11,7 @@ import (
 	"rockbuild/internal/digest"
 	"rockbuild/internal/facts"
 	"rockbuild/internal/fsx"
+	"rockbuild/internal/once"
 	"rockbuild/orchestrator/action"
 	"rockbuild/orchestrator/buildsys"
 	"rockbuild/orchestrator/event"
@@ -53,6 +54,7 @@ type Runner struct {
 	budget     *budget.Server
 	startErr   error
 	blindness  sync.Once
+	cachePaths once.Map[string, string]
 }
 
 // prepare sets up what only a run with steps needs.
@@ -67,7 +69,8 @@ func (r *Runner) prepare() error {
 }
 
 func (r *Runner) cachePath(section string) string {
-	return layout.RealPath(r.Machine.Cache.Path(section))
+	path, _ := r.cachePaths.Do(section, func() (string, error) { return layout.RealPath(r.Machine.Cache.Path(section)), nil })
+	return path
 }
 
 // Close keeps what was learnt of the steps' needs.

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"path/filepath"
 	"time"
 
 	"rockbuild/internal/fsx"
@@ -16,13 +17,27 @@ import (
 	"rockbuild/toolchains/launcher"
 )
 
+// traceName is the file of a node's state in which CMake lists its commands. It may hold credentials, and goes at once.
+const traceName = "trace/configure"
+
 // runConfigure configures, unless the tree is. That always starts without anything that an earlier one cached or generated.
 func (b *builder) runConfigure(ctx context.Context) error {
 	if b.tree.Phase > worktree.Copied {
 		return nil
 	}
 	return b.runStep(ctx, event.Configure, func(s *step) error {
-		report, err := s.run(b.configure, observation(b))
+		if changed := b.tree.ConfigureChange; changed != "" {
+			s.note("configure runs again because of a change to " + changed)
+		}
+		commands, trace, isTraced := b.configure, b.Dir.State(traceName), false
+		if b.tree.SawSourceSizes && fsx.EmptyDir(filepath.Dir(trace)) == nil { // a first configure is spared the cost
+			commands, isTraced = buildsys.WithTrace(b.project, commands, trace)
+			defer os.RemoveAll(filepath.Dir(trace))
+		}
+		report, err := s.run(commands, observation(b))
+		if s.last = b.configure; !isTraced || buildsys.AskedForSizes(trace) {
+			report.Facts = append(report.Facts, report.Sizes...)
+		}
 		b.Dir.MarkSource()
 		var findings buildsys.Findings
 		if err == nil && b.configure.Finish != nil {

@@ -22,6 +22,8 @@ type files struct {
 	writers map[string]*recorder
 	// linked has the names of each file that a process has made a hard link to, by inode.
 	linked map[int64][]string
+	// sizes is the one recorder for Report.Sizes.
+	sizes []*recorder
 	// linksMoved counts the calls that may have changed where a path leads.
 	linksMoved           int
 	refused, refusedDirs []string
@@ -30,7 +32,7 @@ type files struct {
 
 func newFiles(options Options) *files {
 	return &files{
-		Options: options, folders: map[string]bool{}, unsteady: map[string]bool{},
+		Options: options, sizes: []*recorder{newRecorder()}, folders: map[string]bool{}, unsteady: map[string]bool{},
 		interpreters: map[file]string{}, writers: map[string]*recorder{}, linked: map[int64][]string{},
 	}
 }

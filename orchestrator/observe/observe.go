@@ -52,6 +52,8 @@ type Traits struct {
 	ListsIdly bool
 	// SeeksSDKsIn are folders that it lists only to find an installation of ROCm, CUDA or GCC.
 	SeeksSDKsIn []string
+	// MayIgnoreSizes marks a program that can tell afterwards whether it used what stat gave. That goes to Report.Sizes.
+	MayIgnoreSizes bool
 	// Launches marks a program that takes its own slots, and may ask what its children touched.
 	Launches bool
 	// DefersSlot marks a shell that is about to start such a program.
@@ -107,6 +109,8 @@ type Command interface {
 type Report struct {
 	// Accesses are those that belong to no command: of the build tools, or of everything if there is no Begin.
 	Accesses
+	// Sizes are the further facts of programs that MayIgnoreSizes.
+	Sizes []*facts.Fact
 	// Refused lists the Forbidden paths that something tried to create, files before folders.
 	Refused []string
 	// Unseen says why some of the work could not be observed, if so.

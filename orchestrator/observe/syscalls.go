@@ -145,6 +145,11 @@ func (s *stop) record(c call, found file) {
 		switch {
 		case p.traits.Schedules || p.traits.Launches:
 			s.note(p.recorders, facts.Presence, found)
+		case p.traits.MayIgnoreSizes:
+			s.note(p.recorders, facts.Presence, found)
+			if _, isWritten := s.writers[found.Path]; !isWritten && found.Kind.HasContent() {
+				s.note(s.sizes, facts.Size, found)
+			}
 		case strings.HasSuffix(found.Path, ".py"): // its time decides whether Python takes the .pyc for it
 			s.note(p.recorders, facts.Content, found)
 		default:

@@ -112,7 +112,8 @@ func (t *Trace) Follow(pid int) (status unix.WaitStatus, usage unix.Rusage) {
 
 // Report returns what belongs to no command, once the last Follow has returned.
 func (t *Trace) Report() *Report {
-	return &Report{Accesses: *t.files.finish(t.root), Refused: slices.Concat(t.files.refused, t.files.refusedDirs), Unseen: t.files.unseen}
+	f := t.files
+	return &Report{Accesses: *f.finish(t.root), Sizes: f.settledFacts(f.sizes[0]), Refused: slices.Concat(f.refused, f.refusedDirs), Unseen: f.unseen}
 }
 
 func (t *Trace) killAll() {

@@ -34,6 +34,8 @@ type header struct {
 	Targets                 []string
 	// Reconfigured is set until the build tool has said which commands the new tree has.
 	Reconfigured bool
+	// SawSourceSizes is set once a configure has depended on the size of a source file that it did not read.
+	SawSourceSizes bool
 	// Rekeyed is set until the tree holds the files for its present Key.
 	Rekeyed bool
 	// Complete is set if the build tool has succeeded since the tree last held only what configure made.

@@ -35,6 +35,8 @@ type Pass struct {
 
 	// kept has the command that left each file in the tree before this pass, by absolute path. It is empty after a reset.
 	kept map[string]*Command
+	// rewritten has what such a file was before, if another command had made it.
+	rewritten map[string]tree.Entry
 	// watched are the paths that those commands used, and toolRead those that the build tools read.
 	watched, toolRead map[string]bool
 	inPlace           bool
@@ -44,7 +46,8 @@ type Pass struct {
 func newPass(t *Tree, goal Goal) *Pass {
 	p := &Pass{
 		tree: t, goal: goal, earlier: map[digest.Digest][]*Command{}, started: map[*Command]bool{}, reliesOnTool: t.reliesOnTool(),
-		kept: map[string]*Command{}, watched: map[string]bool{}, toolRead: map[string]bool{}, retired: map[digest.Digest][]*Command{},
+		kept: map[string]*Command{}, rewritten: map[string]tree.Entry{},
+		watched: map[string]bool{}, toolRead: map[string]bool{}, retired: map[digest.Digest][]*Command{},
 	}
 	for _, c := range t.retired {
 		p.retired[c.ID] = append(p.retired[c.ID], c)
@@ -62,7 +65,11 @@ func newPass(t *Tree, goal Goal) *Pass {
 	for _, c := range live {
 		for _, output := range c.Outputs {
 			if output.Kind != tree.Dir && output.Kind != 0 {
-				p.kept[t.Root.Path(output.Path)] = c
+				file := t.Root.Path(output.Path)
+				if earlier := p.kept[file]; earlier != nil {
+					p.rewritten[file], _ = tree.Manifest(earlier.Outputs).Find(output.Path)
+				}
+				p.kept[file] = c
 			}
 		}
 		for _, fact := range c.Facts {
@@ -133,7 +140,18 @@ func (p *Pass) addToTool(more *Command) {
 func (p *Pass) withdraw(c *Command) {
 	t := p.tree
 	for _, output := range c.Outputs {
-		if _, inBase := t.base.Find(output.Path); output.Kind != tree.Dir && !inBase && t.files[output.Path] == output && p.kept[t.Root.Path(output.Path)] == c {
+		file := t.Root.Path(output.Path)
+		if _, inBase := t.base.Find(output.Path); output.Kind == tree.Dir || inBase || t.files[output.Path] != output || p.kept[file] != c {
+			continue
+		}
+		// It may have changed an earlier command's file, as objcopy does with its input.
+		switch earlier, isRewritten := p.rewritten[file]; {
+		case isRewritten && earlier == output:
+		case isRewritten && t.shelf.isIntact(earlier):
+			if t.clear(output.Path); t.shelf.take(earlier) == nil {
+				t.files[output.Path] = earlier
+			}
+		default:
 			t.clear(output.Path)
 		}
 	}
@@ -319,6 +337,9 @@ func (p *Pass) failedForWhatIsDue() bool {
 		}
 	}
 	return len(p.failed) == 0 && len(missing) > 0 || slices.ContainsFunc(p.failed, func(c *Command) bool {
-		return slices.ContainsFunc(c.Facts, func(fact *facts.Fact) bool { return fact.State == facts.Absent && missing[fact.Path] })
+		return slices.ContainsFunc(c.Facts, func(fact *facts.Fact) bool {
+			_, hasTwoWriters := p.rewritten[fact.Path]
+			return fact.State == facts.Absent && (missing[fact.Path] || hasTwoWriters)
+		})
 	})
 }

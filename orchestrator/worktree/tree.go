@@ -1,6 +1,7 @@
 package worktree
 
 import (
+	"cmp"
 	"errors"
 	"os"
 	"path"
@@ -44,6 +45,8 @@ type Tree struct {
 	shelf   *shelf
 	// files is what the tree holds, less what a running command has begun to write.
 	files layering
+	// ConfigureChange is a file for which a configured tree must be configured again, if there is one.
+	ConfigureChange string
 }
 
 // Open reads the history of a tree, and works out what the changes since have made of it.
@@ -111,9 +114,14 @@ func (t *Tree) update() error {
 		t.Key, t.Rekeyed = t.spec.Key, true
 		t.inherit()
 	}
-	base, configured := t.baseWithNewSource()
-	if t.given = t.spec.Given; configured {
-		t.rebase(base)
+	isConfigured := t.Phase > Copied && t.Setup == t.spec.Setup
+	if isConfigured {
+		t.ConfigureChange = t.configureChange()
+	}
+	if t.given = t.spec.Given; isConfigured && t.ConfigureChange == "" {
+		base := layeringOf(t.given)
+		base.apply(t.configure.Outputs)
+		t.rebase(base.manifest())
 		return nil
 	}
 	t.Phase = Copied
@@ -126,21 +134,21 @@ func (t *Tree) inherit() {
 	}
 }
 
-// baseWithNewSource returns what configure would make of the files that are given now, if that is known.
-func (t *Tree) baseWithNewSource() (_ tree.Manifest, known bool) {
-	if t.Phase == Copied || t.Setup != t.spec.Setup {
-		return nil, false
-	}
+// configureChange returns a path that makes configure run again, or nothing if it would write the same.
+func (t *Tree) configureChange() string {
 	written := namesWritten(t.configure)
-	changed := Rebased(t.Root, t.given, t.spec.Given, written, t.spec.Disk)
-	isOverwritten := func(change tree.Change) bool { return written[change.Path()] }
-	if slices.ContainsFunc(t.configure.Facts, changed) || slices.ContainsFunc(t.configure.Outputs, t.isLostFromBase) ||
-		slices.ContainsFunc(tree.Diff(t.given, t.spec.Given), isOverwritten) {
-		return nil, false
+	if i := slices.IndexFunc(t.configure.Facts, Rebased(t.Root, t.given, t.spec.Given, written, t.spec.Disk)); i >= 0 {
+		return cmp.Or(t.configure.Facts[i].Path, "the processor")
 	}
-	base := layeringOf(t.spec.Given)
-	base.apply(t.configure.Outputs)
-	return base.manifest(), true
+	if i := slices.IndexFunc(t.configure.Outputs, t.isLostFromBase); i >= 0 {
+		return t.Root.Path(t.configure.Outputs[i].Path)
+	}
+	for _, change := range tree.Diff(t.given, t.spec.Given) {
+		if written[change.Path()] {
+			return t.Root.Path(change.Path())
+		}
+	}
+	return ""
 }
 
 // isLostFromBase reports whether one of configure's outputs has been changed by hand, or by a command before it could be shelved.
@@ -316,6 +324,9 @@ func (t *Tree) NoteUnseen() {
 func (t *Tree) AdoptConfigure(seen *observe.Accesses, cached facts.List, systemPackages []string) error {
 	t.Phase, t.Setup, t.SystemPackages, t.Reconfigured = Configured, t.spec.Setup, systemPackages, true
 	t.configure = t.recordOf(seen)
+	t.SawSourceSizes = t.SawSourceSizes || slices.ContainsFunc(seen.Facts, func(fact *facts.Fact) bool {
+		return fact.Aspect == facts.Size && strings.HasPrefix(fact.Path, t.Root.Path("src/"))
+	})
 	for fact := range cached.All() {
 		t.configure.Facts = append(t.configure.Facts, t.table.Intern(fact))
 	}

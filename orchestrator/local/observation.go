@@ -5,6 +5,8 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/kballard/go-shellquote"
+
 	"rockbuild/internal/budget"
 	"rockbuild/internal/digest"
 	"rockbuild/internal/fsx"
@@ -138,9 +140,17 @@ func traitsOf(program string, args []string) observe.Traits {
 }
 
 // isCMakeChore picks the commands by which CMake's Makefiles print their progress and keep their own lists of headers.
+// A command line that may do anything else is none.
 func isCMakeChore(args []string) bool {
-	line := strings.Join(args, " ")
-	return slices.ContainsFunc([]string{"cmake_echo_color", "cmake_progress_start", "cmake_depends"}, func(chore string) bool {
-		return strings.Contains(line, " -E "+chore+" ")
-	})
+	if len(args) == 3 && args[1] == "-c" {
+		if strings.ContainsAny(args[2], "$`\n") {
+			return false
+		}
+		args, _ = shellquote.Split(args[2])
+	}
+	if len(args) > 3 && args[0] == "cd" && args[2] == "&&" {
+		args = args[3:]
+	}
+	return len(args) > 2 && args[1] == "-E" && slices.Contains([]string{"cmake_echo_color", "cmake_progress_start", "cmake_depends"}, args[2]) &&
+		!slices.ContainsFunc(args, func(arg string) bool { return strings.ContainsAny(arg, "&|;<>") })
 }

@@ -46,7 +46,7 @@ type Traits struct {
 	Schedules bool
 	// Captures marks a build tool that may use a child's output, as make's $(shell) does. Such a child is no command.
 	Captures bool
-	// IsChore, unless nil, picks the children that only keep the build tool's books. They are no commands either.
+	// IsChore, unless nil, picks the children that only keep the build tool's books. They are no commands either, and only their writes count.
 	IsChore func(args []string) bool
 	// ListsIdly marks a program whose outputs do not depend on the folders that it lists.
 	ListsIdly bool

@@ -36,6 +36,9 @@ func (t *Trace) enterCall(id tracee, p *process) {
 		s.lostSight("a process changed its root folder")
 		return
 	}
+	if p.isChore && (c.op == opStat || c.op == opProbe || c.op == opList || c.op == opOpen && s.argument(c.path+1)&writingFlags == 0) {
+		return
+	}
 	follow := !c.noFollow && (c.flags == 0 || s.argument(c.flags)&unix.AT_SYMLINK_NOFOLLOW == 0)
 	if c.op == opOpen {
 		follow = s.argument(c.path+1)&(unix.O_NOFOLLOW|unix.O_EXCL) == 0

@@ -50,6 +50,8 @@ type process struct {
 	// unacknowledged are those that have ended.
 	startsCommands bool
 	unacknowledged []*command
+	// isChore is set if it only keeps a build tool's books, so that what it reads decides no output.
+	isChore bool
 	// sharesOut is set while it does without its command's slot.
 	sharesOut bool
 	children  map[int]*recorder // of a launcher, by process ID
@@ -161,7 +163,7 @@ func (t *Trace) stopped(id tracee, status unix.WaitStatus) {
 func (t *Trace) forked(parent *process, id tracee, isThread bool) {
 	child := parent
 	if !isThread {
-		child = &process{pid: int(id), recorders: parent.recorders, command: parent.command, given: parent.given}
+		child = &process{pid: int(id), recorders: parent.recorders, command: parent.command, given: parent.given, isChore: parent.isChore}
 		if parent.moving == 0 {
 			child.cwd = parent.cwd
 		}
@@ -196,7 +198,7 @@ func (t *Trace) begin(id tracee, p *process, argv, envp uint64) (skipped bool) {
 		return false
 	}
 	start := Start{Dir: p.workingDir(id), Args: args, Env: env}
-	if tool.traits.IsChore != nil && tool.traits.IsChore(args) {
+	if p.isChore = tool.traits.IsChore != nil && tool.traits.IsChore(args); p.isChore {
 		return false
 	}
 	start.ToolSince = t.toolSince()

@@ -31,7 +31,7 @@ func (b *bench) hip() {
 	chain := []string{"rocm-cmake", "rocrand", "googletest", "hiprand", "hiprand_tests"}
 	headers := []string{"rocm-cmake", "rocprim", "hipcub", "rocthrust"}
 	origin := b.copySources("settings.pins = { rocrand = '5.3.3', hiprand = '5.3.3' }", slices.Concat(headers, chain[1:])...)
-	tools := slices.Delete(b.tools(), 2, 3) // from cold, ccache only slows ExternalProject down
+	tools := b.tools()[:2] // from cold, ccache only adds work, and colcon schedules no better
 	build := func(t tool, home, dir, targets string, names []string, roots ...string) cost {
 		w := workload{env: []string{"HCC_AMDGPU_TARGET=" + targets}, rockbuildArgs: append(roots, "-f", origin+"/recipes.toml", "--gpu-targets", targets)}
 		for _, p := range rocmProjects(targets) {

@@ -145,9 +145,9 @@ func checkGPUCode(node *recipes.Node, dir string, files tree.Manifest) error {
 
 // strayInstall returns a file that was installed into destdir, but not below the prefix. Failing that, it returns such a folder.
 func strayInstall(destdir string) (stray string) {
-	_ = filepath.WalkDir(destdir, func(file string, entry fs.DirEntry, err error) error {
+	_ = filepath.WalkDir(destdir, func(file string, entry fs.DirEntry, _ error) error {
 		switch path := file[len(destdir):]; {
-		case err != nil || path == "" || path != stage.Prefix && fsx.Within(stage.Prefix, path):
+		case path == "" || path != stage.Prefix && fsx.Within(stage.Prefix, path):
 		case path == stage.Prefix:
 			return fs.SkipDir
 		case entry.IsDir():

@@ -4,6 +4,7 @@ import (
 	"bufio"
 	"bytes"
 	"os"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -35,12 +36,13 @@ func AskedForSizes(trace string) bool {
 		return true
 	}
 	defer file.Close()
+	// Arguments are expanded, but lists are not taken apart.
+	asks := regexp.MustCompile(`(?i: _*file)\(\W*(SIZE|TIMESTAMP)|IS_NEWER_THAN|(?i:cmake_language)\(\W*TRACE`)
+	words := [][]byte{[]byte("SIZE"), []byte("TIMESTAMP"), []byte("IS_NEWER_THAN"), []byte("TRACE")}
 	lines := bufio.NewScanner(file)
 	for lines.Buffer(nil, 64<<20); lines.Scan(); {
-		for _, words := range []string{"(SIZE ", "(TIMESTAMP ", " IS_NEWER_THAN ", "_language(TRACE"} {
-			if before, _, found := bytes.Cut(lines.Bytes(), []byte(words)); found && !bytes.HasSuffix(before, []byte(" string")) {
-				return true
-			}
+		if line := lines.Bytes(); slices.ContainsFunc(words, func(word []byte) bool { return bytes.Contains(line, word) }) && asks.Match(line) {
+			return true
 		}
 	}
 	return lines.Err() != nil

@@ -4,10 +4,12 @@ import (
 	"context"
 	"os"
 	"os/exec"
+	"path"
 	"path/filepath"
 	"strings"
 
 	"rockbuild/internal/fsx"
+	"rockbuild/internal/tree"
 	"rockbuild/recipes"
 )
 
@@ -83,4 +85,9 @@ func RuleOutputs(p *Project) (files []string) {
 		}
 	}
 	return files
+}
+
+// ShowsScannedModules reports whether a file from configure means that CMake's Makefiles order compiles by what they find in the sources.
+func ShowsScannedModules(generated tree.Entry) bool {
+	return path.Base(generated.Path) == "CMakeFortranCompiler.cmake"
 }

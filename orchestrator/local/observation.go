@@ -32,6 +32,7 @@ func observation(b *builder) *observe.Options {
 func supervision(b *builder, pass *worktree.Pass) *observe.Options {
 	options, salt := observation(b), b.salt()
 	if options != nil {
+		options.ChoresReadIdly = !slices.ContainsFunc(b.tree.Generated(), buildsys.ShowsScannedModules)
 		options.Begin = func(start observe.Start) (observe.Command, bool) {
 			running, skip := pass.Begin(identifyCommand(salt, start.Dir, start.Args, start.Env), start)
 			return command{running, b, start.Args}, skip

@@ -15,7 +15,7 @@ func buildPart(ctx context.Context, b *builder) (outcome action.Outcome, err err
 	switch {
 	case b.Until == event.Configure:
 		// What an edit has outdated goes now, since a build tool that is run by hand would take it for good.
-		goal, _ := b.goalOf(ctx, nil)
+		goal, _ := b.goalOf(ctx, b.tree.Targets)
 		if _, err = b.plan(goal); err == nil {
 			outcome.Shell, err = shellOf(b)
 		}

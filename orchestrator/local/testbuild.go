@@ -3,16 +3,12 @@ package local
 import (
 	"cmp"
 	"context"
-	"maps"
-	"path"
 	"slices"
 	"strings"
 
-	"rockbuild/internal/facts"
 	"rockbuild/internal/fsx"
 	"rockbuild/orchestrator/buildsys"
 	"rockbuild/orchestrator/suite"
-	"rockbuild/orchestrator/worktree"
 )
 
 // A testBuild builds as much of a configured tree as the chosen tests need.
@@ -129,34 +125,4 @@ func (t *testBuild) aside(folder string, run func() error) error {
 		runErr = cmp.Or(runErr, t.runner.Dir.Save(t.Dir.SourceEdits(), t.warn))
 	}, folder, buildsys.UsesMake(t.Node), isRunners)
 	return cmp.Or(runErr, err)
-}
-
-// unbuilt lists the targets of the whole build that are missing, or may be.
-func (t *testBuild) unbuilt() []buildsys.Target {
-	return slices.DeleteFunc(slices.Clone(t.targets), func(target buildsys.Target) bool {
-		return target.Optional || t.has(target.Name) || fsx.Exists(target.File)
-	})
-}
-
-// addWhatTestsMissed builds the files that tests looked for in vain, such as a plug-in, and reports whether there were any.
-func (t *testBuild) addWhatTestsMissed(ctx context.Context, seen []*facts.Fact, someFailed bool) (bool, error) {
-	absent, listed := map[string]bool{}, map[string]bool{}
-	for _, fact := range seen {
-		if _, inTree := worktree.Root(t.Dir).Name(fact.Path); inTree && fact.State == facts.Absent && !fsx.Exists(fact.Path) {
-			absent[fact.Path] = true
-		} else if inTree && fact.Aspect == facts.Names {
-			listed[fact.Path] = true
-		}
-	}
-	var makers, custom []string
-	for _, target := range t.unbuilt() {
-		unversioned, _, _ := strings.Cut(target.File, ".so.")
-		if dir := path.Dir(target.File); absent[target.File] || absent[unversioned+".so"] || absent[dir] || listed[dir] {
-			makers = append(makers, target.Name)
-		} else if target.File == "" && someFailed && len(absent) > 0 { // nobody knows what it writes
-			custom = append(custom, target.Name)
-		}
-	}
-	_, err := t.add(ctx, append(makers, custom...))
-	return len(makers) > 0 || slices.ContainsFunc(slices.Collect(maps.Keys(absent)), fsx.Exists), err
 }

@@ -46,7 +46,7 @@ type Traits struct {
 	Schedules bool
 	// Captures marks a build tool that may use a child's output, as make's $(shell) does. Such a child is no command.
 	Captures bool
-	// IsChore, unless nil, picks the children that only keep the build tool's books. They are no commands either, and only their writes count.
+	// IsChore, unless nil, picks the children that only keep the build tool's books. They are no commands either.
 	IsChore func(args []string) bool
 	// ListsIdly marks a program whose outputs do not depend on the folders that it lists.
 	ListsIdly bool
@@ -77,6 +77,8 @@ type Options struct {
 	Zone  func(path string) Zone
 	// TraitsOf is given the real path of a program, and its arguments.
 	TraitsOf func(program string, args []string) Traits
+	// ChoresReadIdly is set if what chores read has no say in which commands run, or in what order.
+	ChoresReadIdly bool
 	// BeforeWrite is told of each Owned path that is about to change. With unlinks, only the name does.
 	BeforeWrite func(path string, unlinks bool)
 	// Begin is asked about each command that a build tool starts. One that it skips ends at once, with success.

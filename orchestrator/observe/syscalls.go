@@ -36,7 +36,7 @@ func (t *Trace) enterCall(id tracee, p *process) {
 		s.lostSight("a process changed its root folder")
 		return
 	}
-	if p.isChore && (c.op == opStat || c.op == opProbe || c.op == opList || c.op == opOpen && s.argument(c.path+1)&writingFlags == 0) {
+	if p.isChore && t.files.ChoresReadIdly && (c.op == opStat || c.op == opProbe || c.op == opList || c.op == opOpen && s.argument(c.path+1)&writingFlags == 0) {
 		return
 	}
 	follow := !c.noFollow && (c.flags == 0 || s.argument(c.flags)&unix.AT_SYMLINK_NOFOLLOW == 0)

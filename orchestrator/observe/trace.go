@@ -50,7 +50,7 @@ type process struct {
 	// unacknowledged are those that have ended.
 	startsCommands bool
 	unacknowledged []*command
-	// isChore is set if it only keeps a build tool's books, so that what it reads decides no output.
+	// isChore is set if it only keeps a build tool's books.
 	isChore bool
 	// sharesOut is set while it does without its command's slot.
 	sharesOut bool

@@ -36,8 +36,8 @@ type header struct {
 	Reconfigured bool
 	// SawSourceSizes is set once a configure has depended on the size of a source file that it did not read.
 	SawSourceSizes bool
-	// Rekeyed is set until the tree holds the files for its present Key.
-	Rekeyed bool
+	// AfterTests identifies the Key and the files with which tests last left the tree.
+	AfterTests digest.Digest
 	// Complete is set if the build tool has succeeded since the tree last held only what configure made.
 	Complete bool
 	// Suspect is set if the next build must begin with only that.

@@ -23,14 +23,14 @@ type Goal struct {
 	Lines func() ([]string, error)
 	// RuleOutputs are files that make has a rule for. A copy that came with the source must not pass for up to date.
 	RuleOutputs []string
-	// KeepExtras leaves a finished tree as it is, with whatever tests have built there, while source and dependencies are the same.
+	// KeepExtras leaves a finished tree as its tests left it, unless the source, a dependency or a person has changed anything since.
 	KeepExtras bool
 }
 
 // Plan takes from a configured tree all that a clean build of the goal would not have, and
 // returns the pass for which the build tool must run. That is nil if the tree is built.
 func (t *Tree) Plan(goal Goal) (*Pass, error) {
-	if t.spec.Blind {
+	if t.isPlanned = true; t.spec.Blind {
 		if t.Phase == Built && len(goal.Targets) == 0 {
 			return nil, nil
 		}
@@ -39,7 +39,7 @@ func (t *Tree) Plan(goal Goal) (*Pass, error) {
 		return &Pass{tree: t, goal: goal}, nil
 	}
 	t.Suspect = t.Suspect || t.Environment != goal.Environment
-	if goal.KeepExtras && !t.Rekeyed && t.Phase == Built && t.isCurrent() {
+	if goal.KeepExtras && t.Phase == Built && t.isCurrent() && t.AfterTests == t.identify(t.files.manifest()) {
 		return nil, t.journal.rewrite(t.history)
 	}
 	isNew := func(target string) bool { return !slices.Contains(t.Targets, target) }
@@ -56,12 +56,8 @@ func (t *Tree) Plan(goal Goal) (*Pass, error) {
 	if t.Environment, t.Reconfigured = goal.Environment, false; !isBuilt {
 		t.Phase, t.Targets = Configured, goal.Targets
 	}
-	if err := t.become(want); err != nil {
+	if err := t.become(want); err != nil || isBuilt {
 		return nil, err
-	}
-	t.Rekeyed = false
-	if t.journal.addHeader(t.header); isBuilt {
-		return nil, nil
 	}
 	pass := newPass(t, goal)
 	t.outdate(goal.RuleOutputs, pass.kept)
@@ -82,6 +78,10 @@ func (t *Tree) outdate(files []string, made map[string]*Command) {
 // Has reports whether the last build succeeded and nothing that it read has changed, and gives its targets.
 func (t *Tree) Has() (targets []string, _ bool) {
 	return t.Targets, t.Phase >= PartlyBuilt && t.isCurrent()
+}
+
+func (t *Tree) identify(files tree.Manifest) digest.Digest {
+	return digest.OfStrings(t.Key.String(), files.Digest().String())
 }
 
 func (t *Tree) isCurrent() bool { return !t.Suspect && !t.hasDue() }
@@ -187,6 +187,10 @@ func (t *Tree) AroundTests(run func(), aside string, keepsBuilt bool, isRunners 
 	after, err := t.scan()
 	if err != nil {
 		return err
+	}
+	if keepsBuilt && t.isPlanned {
+		t.AfterTests = t.identify(after)
+		t.journal.addHeader(t.header)
 	}
 	var damaged, originals tree.Manifest
 	for _, change := range tree.Diff(before, after) {

@@ -45,6 +45,8 @@ type Tree struct {
 	shelf   *shelf
 	// files is what the tree holds, less what a running command has begun to write.
 	files layering
+	// isPlanned is set once Plan has brought the files in line with the Spec.
+	isPlanned bool
 	// ConfigureChange is a file for which a configured tree must be configured again, if there is one.
 	ConfigureChange string
 }
@@ -111,7 +113,7 @@ func (t *Tree) update() error {
 		}
 	}
 	if t.Key != t.spec.Key {
-		t.Key, t.Rekeyed = t.spec.Key, true
+		t.Key = t.spec.Key
 		t.inherit()
 	}
 	isConfigured := t.Phase > Copied && t.Setup == t.spec.Setup
